@@ -1,0 +1,52 @@
+"""Adam with shared moments."""
+
+from math import inf, sqrt
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import ParamsT
+
+from shared_optim.base import Group, SharedOptimizer, State, require
+
+
+class SharedAdam(SharedOptimizer):
+    """Adam (Kingma and Ba 2015) whose moments and step count are shared. By default it is torch's and optax's.
+
+    Args:
+        eps_before_correction: add ε to √v before the bias correction, as TensorFlow and Keras do. That equals
+            torch's rule with ε/√(1−β₂ᵗ).
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-4,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        *,
+        eps_before_correction: bool = False,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "eps_before_correction": eps_before_correction})
+
+    def _check(self, group: Group) -> None:
+        betas = group["betas"]
+        require(0 <= group["lr"] < inf, "lr", group["lr"], "0 or more")
+        require(len(betas) == 2 and all(0 <= beta < 1 for beta in betas), "betas", betas, "two numbers in [0, 1)")
+        require(0 < group["eps"] < inf, "eps", group["eps"], "above 0")
+
+    def _initial_state(self, parameter: Tensor, group: Group) -> State:
+        return {
+            "step": torch.zeros((), dtype=torch.int64),  # a float32 count would stop at 2**24
+            "exp_avg": torch.zeros_like(parameter),
+            "exp_avg_sq": torch.zeros_like(parameter),
+        }
+
+    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        beta1, beta2 = group["betas"]
+        step = int(state["step"].add_(1))
+        mean = state["exp_avg"].lerp_(grad, 1 - beta1)
+        square = state["exp_avg_sq"].mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+
+        correction = sqrt(1 - beta2**step)
+        eps = group["eps"] if group["eps_before_correction"] else group["eps"] * correction
+        parameter.addcdiv_(mean, square.sqrt().add_(eps), value=-group["lr"] * correction / (1 - beta1**step))

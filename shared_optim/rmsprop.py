@@ -1,0 +1,78 @@
+"""RMSProp with shared statistics."""
+
+from math import inf
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import ParamsT
+
+from shared_optim.base import Group, SharedOptimizer, State, require
+
+
+class SharedRMSprop(SharedOptimizer):
+    """By default the rule of Mnih et al. 2016: g ← αg + (1−α)d², θ ← θ − lr·d/√(g+ε), with g starting at 0.
+
+    Args:
+        eps_inside_root: divide by √(g+ε), as TensorFlow, Keras and optax do. False gives torch's √g+ε.
+        initial_square_avg: where g starts. TensorFlow 1 starts it at 1.
+        centered: subtract the squared running mean of d from g, as the Lua DQN does.
+        momentum: the decay of a buffer that adds up the normalised steps.
+        lr_in_momentum: multiply by lr on the way into that buffer, as TensorFlow, Keras and optax do. False
+            multiplies on the way out, as torch does. They differ only when lr changes.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 7e-4,
+        alpha: float = 0.99,
+        eps: float = 0.1,
+        *,
+        eps_inside_root: bool = True,
+        initial_square_avg: float = 0.0,
+        centered: bool = False,
+        momentum: float = 0.0,
+        lr_in_momentum: bool = True,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "alpha": alpha,
+            "eps": eps,
+            "eps_inside_root": eps_inside_root,
+            "initial_square_avg": initial_square_avg,
+            "centered": centered,
+            "momentum": momentum,
+            "lr_in_momentum": lr_in_momentum,
+        }
+        super().__init__(params, defaults)
+
+    def _check(self, group: Group) -> None:
+        for name in ("lr", "initial_square_avg"):
+            require(0 <= group[name] < inf, name, group[name], "0 or more")
+        for name in ("alpha", "momentum"):
+            require(0 <= group[name] < 1, name, group[name], "in [0, 1)")
+        require(0 < group["eps"] < inf, "eps", group["eps"], "above 0")
+
+    def _initial_state(self, parameter: Tensor, group: Group) -> State:
+        state = {"square_avg": torch.full_like(parameter, group["initial_square_avg"])}
+        if group["centered"]:
+            state["grad_avg"] = torch.zeros_like(parameter)
+        if group["momentum"]:
+            state["momentum_buffer"] = torch.zeros_like(parameter)
+        return state
+
+    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        lr, alpha, eps = group["lr"], group["alpha"], group["eps"]
+        variance = state["square_avg"].mul_(alpha).addcmul_(grad, grad, value=1 - alpha)
+        if group["centered"]:
+            mean = state["grad_avg"].lerp_(grad, 1 - alpha)
+            # Rounding, or another process between the two writes, can push the difference below zero.
+            variance = variance.addcmul(mean, mean, value=-1).clamp_(min=0)
+        scale = variance.add(eps).sqrt_() if group["eps_inside_root"] else variance.sqrt().add_(eps)
+
+        if group["momentum"]:
+            lr_in, lr_out = (lr, 1.0) if group["lr_in_momentum"] else (1.0, lr)
+            buffer = state["momentum_buffer"].mul_(group["momentum"]).addcdiv_(grad, scale, value=lr_in)
+            parameter.sub_(buffer, alpha=lr_out)
+        else:
+            parameter.addcdiv_(grad, scale, value=-lr)
