@@ -1,0 +1,84 @@
+"""What an environment id means."""
+
+import difflib
+import re
+from dataclasses import dataclass
+
+import gymnasium
+from ale_py import ALEInterface, LoggerMode, roms
+
+from envs.task import TaskError
+
+STICKY_PROBABILITY = 0.25
+_ATARI_ID = re.compile(
+    r"(?:ale_py:)?(?P<namespace>ale/)?(?P<game>[\w -]+?)(?P<variant>noframeskip|deterministic)?(?:-v(?P<version>\d+))?"
+)
+
+
+@dataclass(frozen=True)
+class AtariProtocol:
+    """Everything that decides what a score in a game means."""
+
+    game: str  # ale-py's name for the ROM, such as "space_invaders"
+    frame_skip: int = 4
+    sticky_actions: float = 0.0  # the chance, each frame, that the previous action is repeated
+    noop_max: int = 30  # a game starts with 0 to this many idle frames
+    max_frames: int = 108_000  # a game is cut short here
+
+    def __str__(self) -> str:
+        sticky = f"sticky actions {self.sticky_actions:g}" if self.sticky_actions else "no sticky actions"
+        return (
+            f"{_title(self.game)}, minimal actions, {sticky}, up to {self.noop_max} no-ops, "
+            f"cut at {self.max_frames:,} frames; skip {self.frame_skip}, max of 2, grey, bilinear 84x84, stack 4"
+        )
+
+
+def atari_protocol(env_id: str) -> AtariProtocol | None:
+    """Return the protocol that `env_id` stands for, or None if it names no Atari game."""
+    match = _ATARI_ID.fullmatch(env_id.strip().lower())
+    games = {_squash(game): game for game in roms.get_all_rom_ids()}
+    if match is None or _squash(match["game"]) not in games:
+        return None
+    game, variant, version = games[_squash(match["game"])], match["variant"], match["version"]
+    rom_path(game)
+
+    # Only the old ids have variants, and only the new ones the namespace.
+    if variant and (match["namespace"] or version not in ("0", "4")):
+        raise TaskError(f"there is no {env_id}; did you mean {_title(game)}NoFrameskip-v4?")
+    if version not in (("5",) if match["namespace"] else (None, "0", "4", "5")):
+        raise TaskError(f"there is no {env_id}; did you mean ALE/{_title(game)}-v5 (sticky actions) or {_title(game)}?")
+    return AtariProtocol(
+        game,
+        frame_skip=3 if (game, variant) == ("space_invaders", "deterministic") else 4,
+        sticky_actions=STICKY_PROBABILITY if version in ("0", "5") else 0.0,
+    )
+
+
+def rom_path(game: str) -> str:
+    """Return the ROM's file. Loading one that ALE does not support would end the process without a word."""
+    if game not in roms.get_all_rom_ids():
+        raise TaskError(unknown_id_message(game))
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    path = str(roms.get_rom_path(game))
+    if ALEInterface.isSupportedROM(path) is None:
+        raise TaskError(f"ale-py cannot play {_title(game)}, which needs two players; choose another, such as Boxing")
+    return path
+
+
+def unknown_id_message(env_id: str) -> str:
+    """Say that `env_id` is unknown, and name the nearest id that exists."""
+    known = {_squash(game): _title(game) for game in roms.get_all_rom_ids()}
+    for name, spec in gymnasium.registry.items():
+        if not str(spec.entry_point).startswith("ale_py"):
+            known[_squash(name.rpartition("-v")[0])] = name
+    match = _ATARI_ID.fullmatch(env_id.strip().lower())
+    nearest = difflib.get_close_matches(_squash(match["game"] if match else env_id), known, n=1, cutoff=0)[0]
+    return f"there is no game or environment {env_id!r}; the nearest is {known[nearest]}"
+
+
+def _squash(name: str) -> str:
+    return re.sub(r"[ _-]", "", name.lower())
+
+
+def _title(game: str) -> str:
+    return game.title().replace("_", "")
