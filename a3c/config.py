@@ -1,0 +1,182 @@
+"""Every setting of a run. Each field is a flag, a TOML key and a keyword of the same name."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from a3c.errors import BadInput
+from a3c.values import Parser, choice, count, device, duration, nearest, optional, path, real, switch, text
+from envs import AtariProtocol, TaskError, atari_protocol
+
+RECIPES = Path(__file__).parent / "recipes"
+RECIPE_NAMES = sorted(file.stem for file in RECIPES.glob("*.toml"))
+ATARI_RECIPE, OTHER_RECIPE = "deepmind", "control"
+FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists")  # they say where a run is, so it does not save them
+
+
+def fixed(parse: Parser, about: str, default: Any = MISSING, *, none: str = "") -> Any:
+    """A setting that a resumed run cannot change. One with no default takes the recipe's. `none` spells None."""
+    metadata = {"parse": optional(parse, none) if none else parse, "help": about, "none": none, "fixed": True}
+    return field(default=default, metadata=metadata)
+
+
+def free(parse: Parser, about: str, default: Any = MISSING, *, none: str = "") -> Any:
+    """A setting that each launch of a run may choose anew."""
+    return field(default=default, metadata={**fixed(parse, about, none=none).metadata, "fixed": False})
+
+
+# fmt: off
+@dataclass(frozen=True, init=False, kw_only=True)
+class Config:
+    """The given settings over the recipe's, validated together. Values may be text, as in `steps="80M"`."""
+
+    env: str = fixed(text, "an Atari game (Pong, ALE/Pong-v5) or a Gymnasium id (module:Task-v0)", "Breakout")
+    recipe: str = fixed(choice(*RECIPE_NAMES), f"named settings: {', '.join(RECIPE_NAMES)}; the default fits the task")
+    seed: int = fixed(count(0, 2**53), "seeds the weights, the games and the actions", 0)
+
+    workers: int | None = free(count(0, 1024), "processes; auto is one per usable core; 0 starts none", None, none="auto")
+    envs_per_worker: int | None = free(count(1, 1024), "lanes; auto shares out the actor-learners", None, none="auto")
+    actor_learners: int = fixed(count(1, 1024), "lanes in all, each with its own rollouts and updates")
+    engine: str = free(choice("auto", "native", "torch"), "auto, native or torch", "auto")
+
+    steps: int = free(count(1, 10**15), "agent steps in all (80M, 8e7); the learning rate anneals over them")
+    time_limit: float | None = free(duration(), "stop after this much training in this launch", None, none="none")
+    target_score: float | None = free(real("(-inf, inf)"), "stop once 100 episodes average this", None, none="none")
+
+    noop_max: int = fixed(count(0, 100), "Atari: a game starts with up to this many idle frames")
+    max_frames: int = fixed(count(200, 2**31 - 1), "frames at which an Atari game, or any evaluation episode, is cut")
+    life_loss_ends_return: bool = fixed(switch, "Atari: in training, a lost life ends the return but not the game")
+    reward_clip: float | None = fixed(real("(0, inf)"), "in training, clip rewards to plus or minus this", none="none")
+
+    model: str = fixed(choice("paper", "nature", "mlp"), "paper or nature for images, mlp for vectors")
+    init: str = fixed(choice("uniform", "he"), "first weights: uniform in +-1/sqrt(fan_in), or he")
+    subtract_background: bool = fixed(switch, "images: feed each pixel's distance from its median in random play")
+    pixel_scale: float = fixed(real("(0, 255]"), "images: the input that a pixel of 255 becomes")
+
+    algorithm: str = fixed(choice("a3c"), "the learning algorithm", "a3c")
+    t_max: int = fixed(count(1, 1000), "steps in a rollout")
+    gamma: float = fixed(real("[0, 1]"), "the discount per step")
+    gae_lambda: float = fixed(real("[0, 1]"), "GAE's lambda; 1 gives n-step returns")
+    entropy_weight: float = fixed(real("[0, 1000]"), "the entropy bonus per step; the loss is summed over a rollout")
+    value_weight: float = fixed(real("[0, 1000]"), "multiplies (return - value)^2")
+    max_grad_norm: float | None = fixed(real("(0, inf)"), "clip each rollout's gradient to this norm", none="none")
+
+    optimizer: str = fixed(choice("rmsprop", "adam"), "rmsprop or adam")
+    lr: float = fixed(real("[0, 1]"), "the learning rate at step 0")
+    anneal_lr: bool = fixed(switch, "lower the learning rate linearly, to 0 at the last step")
+    rmsprop_alpha: float = fixed(real("[0, 1)"), "the decay of the squared gradient's average")
+    rmsprop_eps: float = fixed(real("[1e-30, 1e6]"), "RMSProp's epsilon")
+    rmsprop_eps_inside_root: bool = fixed(switch, "divide by sqrt(g + eps), not by sqrt(g) + eps as torch does")
+    rmsprop_initial_square_avg: float = fixed(real("[0, 1e6]"), "where the average starts; TensorFlow 1 uses 1")
+    rmsprop_centered: bool = fixed(switch, "subtract the squared mean gradient from the average")
+    rmsprop_momentum: float = fixed(real("[0, 1)"), "the decay of the momentum buffer")
+    rmsprop_lr_in_momentum: bool = fixed(switch, "apply the learning rate before the buffer; torch does after", True)
+    adam_beta1: float = fixed(real("[0, 1)"), "the decay of the gradient's average", 0.9)
+    adam_beta2: float = fixed(real("[0, 1)"), "the decay of the squared gradient's average", 0.999)
+    adam_eps: float = fixed(real("[1e-30, 1e6]"), "Adam's epsilon", 1e-8)
+    adam_eps_before_correction: bool = fixed(switch, "add epsilon before the bias correction, as Keras does", False)
+
+    eval_every: float = free(duration(zero=True), "the least time between evaluations; 0 turns them off", 60.0)
+    eval_episodes: int = free(count(1, 10_000), "whole games in an evaluation", 10)
+    eval_greedy: bool = fixed(switch, "evaluate the likeliest action instead of sampling", False)
+    eval_device: str = free(device, "auto (CUDA, else the CPU), cpu, cuda or cuda:N", "auto")
+    eval_cpu_share: float = free(real("(0, 1]"), "the most of the usable cores that a CPU evaluator takes", 0.05)
+    final_eval_limit: float = free(duration(zero=True), "the most time for the last evaluation; 0 skips it", 60.0)
+
+    report_every: float = free(duration(), "time between progress rows", 10.0)
+    checkpoint_every: float = free(duration(), "time between writes of latest.pt", 60.0)
+    keep_every: float | None = free(duration(), "time between numbered checkpoints", None, none="none")
+    hang_timeout: float = free(duration(), "restart a process that makes no progress for this long", 120.0)
+    max_restarts: int = free(count(0, 10**6), "restarts in a row before a recurring fault ends the run", 3)
+
+    run_dir: str | None = free(path, "the run's folder; by default a new one under runs/", None, none="auto")
+    resume: str | None = free(path, "continue the run in this folder", None, none="none")
+    resume_if_exists: bool = free(switch, "continue the run in --run-dir if there is one, else start it", False)
+    # fmt: on
+
+    def __init__(self, **settings: Any) -> None:
+        given, problems = parse_settings(settings)
+        env = given.get("env", Config.env)
+        try:
+            recipe = given.get("recipe", ATARI_RECIPE if atari_protocol(env) else OTHER_RECIPE)
+        except TaskError as error:
+            raise BadInput(*problems, str(error)) from None
+        defaults = recipe_settings(recipe)
+        vars(self).update(defaults | given, _given=given)
+
+        # A saved config names settings that it does not use, so only a changed one shows a misunderstanding.
+        changed = {name for name in given if given[name] != defaults[name]}
+        problems += [self.why_unused(name) for name in sorted(changed) if self.why_unused(name)]
+        if self.resume and self.run_dir and Path(self.resume).resolve() != Path(self.run_dir).resolve():
+            problems.append("--resume continues a run in its own folder: leave out --run-dir")
+        if self.resume_if_exists and not self.run_dir:
+            problems.append("--resume-if-exists needs --run-dir, to know where to look")
+        if problems:
+            raise BadInput(*problems)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The settings that were named, as opposed to taken from the recipe."""
+        return dict(vars(self)["_given"])
+
+    @property
+    def protocol(self) -> AtariProtocol | None:
+        protocol = atari_protocol(self.env)
+        return protocol and replace(protocol, noop_max=self.noop_max, max_frames=self.max_frames)
+
+    def saved(self) -> dict[str, Any]:
+        """Every setting that a run stores."""
+        return {name: getattr(self, name) for name in SETTINGS if name not in FOLDER_SETTINGS}
+
+    def why_unused(self, name: str) -> str:
+        """Say why this run would ignore a setting; empty if it would not."""
+        family = name.partition("_")[0]
+        if family in ("rmsprop", "adam") and family != self.optimizer:
+            need = f"--optimizer {family}"
+        elif name == "rmsprop_lr_in_momentum" and not self.rmsprop_momentum:
+            need = "--rmsprop-momentum above 0"
+        elif name in ("noop_max", "life_loss_ends_return") and not self.protocol:
+            need = "an Atari game"
+        elif name in ("subtract_background", "pixel_scale") and self.model == "mlp":
+            need = "a model for images"
+        else:
+            return ""
+        return f"{flag(name)} would be ignored: it needs {need}"
+
+
+SETTINGS = {setting.name: setting for setting in fields(Config)}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def canonical(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def parse_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Return the values that are valid under their field names, and a message for each of the others."""
+    values, problems = {}, []
+    for key, value in settings.items():
+        name = canonical(key)
+        if name not in SETTINGS:
+            problems.append(f"there is no setting {key[:80]!r}; the nearest is {flag(nearest(name[:80], SETTINGS))}")
+            continue
+        try:
+            values[name] = SETTINGS[name].metadata["parse"](value)
+        except ValueError as expected:
+            problems.append(f"{flag(name)} must be {expected}, not {value!r:.80}")
+    return values, problems
+
+
+def recipe_settings(recipe: str) -> dict[str, Any]:
+    """Every setting's value under a recipe. A recipe's file lists only how it differs from `deepmind`."""
+    values = {name: setting.default for name, setting in SETTINGS.items() if setting.default is not MISSING}
+    for name in ("deepmind", recipe):
+        listed, problems = parse_settings(tomllib.loads((RECIPES / f"{name}.toml").read_text("utf-8")))
+        assert not problems, problems
+        values |= listed
+    return values | {"recipe": recipe}

@@ -1,0 +1,41 @@
+"""One thread per process. Hogwild's parallelism is its processes; thread pools on top only fight over the cores."""
+
+import os
+import sys
+
+from threadpoolctl import threadpool_info, threadpool_limits
+
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",  # in torch it overrides OMP_NUM_THREADS
+    "OPENBLAS_NUM_THREADS",
+    "GOTO_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+
+
+def force_single_thread() -> None:
+    """Limit this process and its children to one compute thread, whatever is set or imported already."""
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    os.environ.pop("MKL_DOMAIN_NUM_THREADS", None)  # it would override MKL_NUM_THREADS in turn
+    # A library reads its variable when it loads, so those already loaded must be told directly.
+    threadpool_limits(1)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+    if cv2 := sys.modules.get("cv2"):
+        cv2.setNumThreads(1)
+
+
+def verify_single_thread() -> None:
+    """Raise RuntimeError, naming the culprits, unless everything in this process is limited to one thread."""
+    threads: dict[str, object] = {name: os.environ.get(name) for name in THREAD_VARIABLES}
+    threads |= {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
+    if torch := sys.modules.get("torch"):
+        threads["torch"] = torch.get_num_threads()
+    if cv2 := sys.modules.get("cv2"):
+        threads["OpenCV"] = cv2.getNumThreads()
+    if culprits := {name: count for name, count in threads.items() if str(count) != "1"}:
+        raise RuntimeError(f"this process should have one compute thread, but has {culprits}")
