@@ -1,0 +1,21 @@
+"""Returns and advantages."""
+
+import numpy as np
+
+
+def generalised_advantages(
+    *, rewards: np.ndarray, discounts: np.ndarray, values: np.ndarray, gae_lambda: float
+) -> np.ndarray:
+    """Aₜ = δₜ + γₜλAₜ₊₁ with δₜ = rₜ + γₜVₜ₊₁ − Vₜ (Schulman et al. 2016). At λ = 1, Aₜ + Vₜ is the n-step return.
+
+    `rewards`, `discounts` and the result are [T, B]; `values` is [T + 1, B].
+    """
+    if not rewards.shape == discounts.shape == values[1:].shape:
+        raise ValueError(
+            f"expected [T, B], [T, B] and [T + 1, B], not {rewards.shape}, {discounts.shape} and {values.shape}"
+        )
+    advantages = rewards + discounts * values[1:] - values[:-1]
+    carried = discounts * gae_lambda
+    for t in reversed(range(len(advantages) - 1)):
+        advantages[t] += carried[t] * advantages[t + 1]
+    return advantages

@@ -1,0 +1,20 @@
+"""What an actor hands to a learner."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollout:
+    """T steps of B lanes.
+
+    The end of a return is a zero discount. Where it was a truncation, the reward already includes the discounted
+    value of the last observation.
+    """
+
+    outputs: np.ndarray  # [T + 1, B, outputs]: the network's, the last for the observation after the rollout
+    actions: np.ndarray  # [T, B] int64
+    rewards: np.ndarray  # [T, B]
+    discounts: np.ndarray  # [T, B]
+    faults: dict[int, str] = field(default_factory=dict)  # lanes that met a NaN or an infinity, and in what

@@ -1,0 +1,157 @@
+/* Convolution with ReLU, computed only for the patches that the tape has not seen. */
+#pragma once
+#include "vector.h"
+
+enum { CHUNK = 16 };  // patches multiplied at a time; a multiple of TILE_ROWS that stays in the first cache
+
+typedef uint32_t word __attribute__((aligned(1), may_alias));
+
+/* Two patches are equal if their keys are: the pixels of an image, else the sources of the layer below. */
+typedef struct {
+    const word *words;
+    int per_position, per_row;
+} Keys;
+
+INLINE Keys keys_at(const Tape *in, int lane, int step) {
+    if (!in->pixels) return (Keys){(const word *)sources_at(in, lane, step), 1, in->width};
+    const uint8_t *image = in->pixels + (lane_start(in, lane) + step * positions(in)) * in->channels;
+    return (Keys){(const word *)image, in->channels / 4, in->width * in->channels / 4};
+}
+
+/* Mark the columns in which a band of rows differs from the band `offset` words before it. */
+INLINE void compare_bands(uint32_t *restrict differs, const word *band, long offset, int rows, int per_row, int length) {
+    typedef uint32_t words __attribute__((vector_size(4 * WIDTH), aligned(1), may_alias));
+    int x = 0;
+    for (; length >= WIDTH && x < length; x += WIDTH) {
+        int at = min(x, length - WIDTH);  // the last vector overlaps the one before
+        words any = {0};
+        for (const word *row = band + at; row < band + at + rows * per_row; row += per_row)
+            any |= *(const words *)row ^ *(const words *)(row - offset);
+        *(words *)(differs + at) = any;
+    }
+    for (; x < length; x++) {
+        differs[x] = 0;
+        for (int y = 0; y < rows; y++) differs[x] |= band[y * per_row + x] ^ band[y * per_row + x - offset];
+    }
+}
+
+INLINE int none(const uint32_t *differs, int length) {
+    uint32_t any = 0;
+    for (int i = 0; i < length; i++) any |= differs[i];
+    return !any;
+}
+
+/* Point each patch at its twin one step earlier or one stride to the left, if it has one. List the others. */
+static int find_fresh(const Conv *conv, const Tape *in, const Tape *out, int lane, int step, int32_t *fresh) {
+    Keys keys = keys_at(in, lane, step);
+    int length = conv->size * keys.per_position, hop = conv->stride * keys.per_position, count = 0;
+    uint32_t since_step[keys.per_row], since_left[keys.per_row];
+    int32_t *source = sources_at(out, lane, step), slot = step * positions(out);
+    for (int y = 0; y < out->height; y++) {
+        const word *band = keys.words + y * conv->stride * keys.per_row;
+        if (step) compare_bands(since_step, band, in->height * keys.per_row, conv->size, keys.per_row, keys.per_row);
+        if (step && none(since_step, keys.per_row)) {
+            memcpy(source, source - positions(out), out->width * sizeof *source);
+            source += out->width, slot += out->width;
+            continue;
+        }
+        compare_bands(since_left, band + hop, hop, conv->size, keys.per_row, keys.per_row - hop);
+        for (int x = 0; x < out->width; x++, source++, slot++)
+            if (step && none(since_step + x * hop, length)) *source = source[-positions(out)];
+            else if (x && none(since_left + (x - 1) * hop, length)) *source = source[-1];
+            else *source = fresh[count++] = slot;
+    }
+    return count;
+}
+
+/* The input slot at the top left corner of an output slot's patch. */
+INLINE long corner_of(const Conv *conv, const Tape *in, const Tape *out, int slot) {
+    int x = slot % out->width, row = slot / out->width, y = row % out->height, step = row / out->height;
+    return step * positions(in) + (y * in->width + x) * conv->stride;
+}
+
+INLINE void gather(const Conv *conv, const Tape *in, const Tape *out, int lane, int slot, float *restrict patch) {
+    long corner = lane_start(in, lane) + corner_of(conv, in, out, slot);
+    int row_length = conv->size * in->channels;
+    for (int y = 0; y < conv->size; y++, corner += in->width, patch += row_length)
+        if (in->pixels) {
+            const uint8_t *row = in->pixels + corner * in->channels;
+            int i = 0;
+            for (; i + WIDTH <= row_length; i += WIDTH) VEC(patch + i) = from_bytes(row + i) * conv->pixel_unit;
+            for (; i < row_length; i++) patch[i] = row[i] * conv->pixel_unit;
+        } else
+            for (int x = 0; x < conv->size; x++)
+                copy(patch + x * in->channels, value_at(in, lane, in->sources[corner + x]), in->channels);
+}
+
+INLINE void scatter(const Conv *conv, const Tape *in, const Tape *out, int lane, int slot, const float *patch) {
+    const int32_t *sources = sources_at(in, lane, 0) + corner_of(conv, in, out, slot);
+    for (int y = 0; y < conv->size; y++, sources += in->width)
+        for (int x = 0; x < conv->size; x++, patch += in->channels)
+            add(grad_at(in, lane, sources[x]), patch, in->channels);
+}
+
+static int conv_forward(const Conv *conv, const Tape *in, const Tape *out, int step) {
+    int length = conv->size * conv->size * in->channels, channels = out->channels;
+    float *patches = allocate(sizeof(float) * (CHUNK * (length + channels) + positions(out)));
+    if (!patches) return 0;
+    float *sums = patches + CHUNK * length;
+    int32_t *fresh = (int32_t *)(sums + CHUNK * channels);
+    memset(patches, 0, sizeof(float) * CHUNK * (length + channels));  // a chunk's spare rows are multiplied too
+
+    for (int lane = 0; lane < in->lanes; lane++) {
+        int total = find_fresh(conv, in, out, lane, step, fresh);
+        for (int first = 0; first < total; first += CHUNK) {
+            int count = min(CHUNK, total - first);
+            for (int i = 0; i < count; i++) {
+                gather(conv, in, out, lane, fresh[first + i], patches + i * length);
+                copy(sums + i * channels, conv->bias, channels);
+            }
+            matmul(sums, patches, length, 1, conv->weights, count, length, channels);
+            for (int i = 0; i < count; i++) {
+                float *value = value_at(out, lane, fresh[first + i]), *grad = grad_at(out, lane, fresh[first + i]);
+                for (int c = 0; c < channels; c++) value[c] = relu(sums[i * channels + c]), grad[c] = 0;
+            }
+        }
+    }
+    free(patches);
+    return 1;
+}
+
+/* Write each lane's gradient of the weights and the bias, and add the input's to its tape. */
+static int conv_backward(const Conv *conv, const Tape *in, const Tape *out, int steps, float *weight_grads,
+                         float *bias_grads) {
+    int length = conv->size * conv->size * in->channels, channels = out->channels;
+    float *patches = allocate(sizeof(float) * (CHUNK * (length + channels) + length * channels));
+    if (!patches) return 0;
+    float *deltas = patches + CHUNK * length, *transposed = deltas + CHUNK * channels;
+    memset(deltas, 0, sizeof(float) * CHUNK * channels);
+    memset(weight_grads, 0, sizeof(float) * in->lanes * length * channels);
+    memset(bias_grads, 0, sizeof(float) * in->lanes * channels);
+    for (int k = 0; in->grads && k < length; k++)
+        for (int c = 0; c < channels; c++) transposed[c * length + k] = conv->weights[k * channels + c];
+
+    for (int lane = 0; lane < in->lanes; lane++, weight_grads += length * channels, bias_grads += channels) {
+        const int32_t *sources = sources_at(out, lane, 0);
+        for (int slot = 0, end = steps * positions(out); slot < end;) {
+            int32_t fresh[CHUNK], count = 0;
+            for (; slot < end && count < CHUNK; slot++) fresh[count] = slot, count += sources[slot] == slot;
+            for (int i = 0; i < count; i++) {
+                const float *value = value_at(out, lane, fresh[i]), *grad = grad_at(out, lane, fresh[i]);
+                for (int c = 0; c < channels; c++) {
+                    float passed = grad[c];
+                    deltas[i * channels + c] = value[c] > 0 ? passed : 0;
+                }
+                add(bias_grads, deltas + i * channels, channels);
+                gather(conv, in, out, lane, fresh[i], patches + i * length);
+            }
+            matmul(weight_grads, patches, 1, length, deltas, length, count, channels);
+            if (!in->grads) continue;
+            memset(patches, 0, sizeof(float) * CHUNK * length);
+            matmul(patches, deltas, channels, 1, transposed, count, channels, length);
+            for (int i = 0; i < count; i++) scatter(conv, in, out, lane, fresh[i], patches + i * length);
+        }
+    }
+    free(patches);
+    return 1;
+}

@@ -1,0 +1,137 @@
+"""Each layer owns its output's tape and its gradients, and calls its kernels on them."""
+
+import math
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from a3c.models.network import kernel_order, torch_order
+
+
+class Tape(NamedTuple):
+    """Activations, as kernels.h describes them. The axes are lane, step, height, width and channel."""
+
+    pixels: np.ndarray | None
+    values: np.ndarray | None
+    sources: np.ndarray | None
+    grads: np.ndarray | None
+
+
+class Rule(NamedTuple):
+    scales: np.ndarray
+    lr: float
+    alpha: float
+    eps: float
+
+
+class Shared(NamedTuple):
+    """A parameter's shared values and RMSProp statistics, in the kernels' order."""
+
+    weights: np.ndarray
+    squares: np.ndarray
+
+
+def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line. Pages that a sparse tape never touches cost nothing."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def kernel_view(tensor: Tensor, *shape: int) -> np.ndarray:
+    """A NumPy view of a parameter's own memory. `view` raises where it would have to copy."""
+    return kernel_order(tensor.detach()).view(*shape).numpy()
+
+
+class _Layer:
+    def __init__(
+        self, kernels: ModuleType, module: nn.Conv2d | nn.Linear, below: Tape, shape: tuple[int, ...]
+    ) -> None:
+        assert module.bias is not None
+        self.shape = shape
+        self.values, self.grads = zeros(*shape), zeros(*shape)
+        self.sources = zeros(*shape[:-1], dtype=np.int32)
+        self.tape = Tape(None, self.values, self.sources, self.grads)
+        self._kernels = kernels
+        self._below = below
+        self._tapes = (*below, *self.tape[1:])
+        self._bias = kernel_view(module.bias, -1)
+        self._bias_grads = zeros(shape[0], shape[-1])
+
+    def _update_bias(self, rule: Rule, bias: Shared) -> None:
+        self._kernels.update(*rule, *bias, self._bias, self._bias_grads)
+
+
+class Conv(_Layer):
+    def __init__(
+        self, kernels: ModuleType, module: nn.Conv2d, below: Tape, shape: tuple[int, ...], pixel_unit: float
+    ) -> None:
+        lanes, steps, *image, channels = shape
+        size, stride = module.kernel_size[0], module.stride[0]
+        sides = [(side - size) // stride + 1 for side in image]
+        super().__init__(kernels, module, below, (lanes, steps, *sides, module.out_channels))
+        self._options = (stride, pixel_unit)
+        self._weights = kernel_view(module.weight, size, size, channels, module.out_channels)
+        self._weight_grads = zeros(lanes, *self._weights.shape)
+        self._flat_grads = self._weight_grads.reshape(lanes, -1)
+
+    def forward(self, step: int) -> None:
+        self._kernels.conv_forward(*self._tapes, self._weights, self._bias, *self._options, step)
+
+    def backward(self, steps: int) -> np.ndarray:
+        """Return the squared norm of each lane's gradient."""
+        self._kernels.conv_backward(
+            *self._tapes, self._weights, *self._options, steps, self._weight_grads, self._bias_grads
+        )
+        return _square_norms(self._flat_grads) + _square_norms(self._bias_grads)
+
+    def gradients(self, lane: int, steps: int) -> list[Tensor]:
+        return [torch_order(torch.tensor(self._weight_grads[lane])), torch.tensor(self._bias_grads[lane])]
+
+    def update(self, rule: Rule, weight: Shared, bias: Shared, steps: int) -> None:
+        self._kernels.update(*rule, *weight, self._weights.reshape(-1), self._flat_grads)
+        self._update_bias(rule, bias)
+
+
+class Dense(_Layer):
+    def __init__(
+        self, kernels: ModuleType, module: nn.Linear, below: Tape, shape: tuple[int, ...], relu: bool, first_tile: float
+    ) -> None:
+        lanes, steps, height, width, channels = shape
+        super().__init__(kernels, module, below, (lanes, steps, 1, 1, module.out_features))
+        self._relu = relu
+        self._first_position = int(first_tile * height * width)
+        self._weights = kernel_view(module.weight, channels, height, width, module.out_features)
+        self._sums = zeros(lanes, steps, module.out_features)
+        self._weight_norms = zeros(lanes, dtype=np.float64)
+
+    def forward(self, step: int) -> None:
+        self._kernels.dense_forward(*self._tapes, self._weights, self._bias, self._relu, self._sums, step)
+
+    def backward(self, steps: int) -> np.ndarray:
+        """Return the squared norm of each lane's gradient."""
+        self._kernels.dense_backward(
+            *self._tapes, self._weights, self._relu, steps, self._bias_grads, self._weight_norms
+        )
+        return self._weight_norms + _square_norms(self._bias_grads)
+
+    def gradients(self, lane: int, steps: int) -> list[Tensor]:
+        values, sources = self._below.values, self._below.sources
+        assert values is not None and sources is not None
+        images = values[lane].reshape(-1, values.shape[-1])[sources[lane, :steps]]
+        inputs = torch.from_numpy(images).permute(0, 3, 1, 2).flatten(1)
+        deltas = torch.from_numpy(self.grads[lane, :steps, 0, 0])
+        return [torch_order(inputs.t() @ deltas), torch.tensor(self._bias_grads[lane])]
+
+    def update(self, rule: Rule, weight: Shared, bias: Shared, steps: int) -> None:
+        shared = (array.reshape(self._weights.shape) for array in weight)
+        self._kernels.dense_update(*self._tapes, *rule, *shared, self._weights, steps, self._first_position)
+        self._update_bias(rule, bias)
+
+
+def _square_norms(rows: np.ndarray) -> np.ndarray:
+    return np.vecdot(rows, rows)
