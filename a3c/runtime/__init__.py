@@ -1,0 +1,1 @@
+"""Processes and files: the supervisor, its workers and evaluator, checkpoints and metrics."""

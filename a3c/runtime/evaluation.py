@@ -1,0 +1,72 @@
+"""Score fixed weights on whole games."""
+
+import math
+from collections.abc import Generator, Sequence
+
+import numpy as np
+import torch
+
+from a3c.algorithms import ActorCritic
+from a3c.config import Config
+from a3c.engines import Engine, choose_engine, make_engine
+from a3c.engines.eager import TorchEngine
+from a3c.errors import RunFailed
+from a3c.models import Network
+from a3c.runtime.parts import make_task
+from a3c.runtime.seeds import Stream, stream
+
+BATCH = 32  # games played side by side
+HORIZON = 8  # steps that an engine keeps before it starts afresh
+
+
+def play_games(
+    config: Config, model: Network, *, episodes: int, seed: int, greedy: bool, device: str
+) -> Generator[None, None, list[float]]:
+    """Return each game's score, yielding often so that the caller can pause or give up.
+
+    Each game has its own random stream, so a seed names the same games whatever their number or the device.
+    """
+    scores: list[float] = []
+    for first in range(0, episodes, BATCH):
+        rngs = [stream(seed, Stream.GAME, game) for game in range(first, min(first + BATCH, episodes))]
+        scores += yield from _play_batch(config, make_player(config, model, len(rngs), device), rngs, greedy)
+    if not math.isfinite(sum(scores)):
+        raise RunFailed("an evaluation met a reward that is NaN or infinite")
+    return scores
+
+
+def make_player(config: Config, model: Network, lanes: int, device: str) -> Engine:
+    if device == "cpu":
+        kind, _ = choose_engine("torch" if config.engine == "torch" else "auto", model)
+        return make_engine(kind, model, lanes=lanes, steps=HORIZON)
+    torch.backends.cudnn.allow_tf32 = False  # its 10 bits would play another policy than the CPU's
+    return TorchEngine(model, device)
+
+
+def _play_batch(
+    config: Config, engine: Engine, rngs: Sequence[np.random.Generator], greedy: bool
+) -> Generator[None, None, list[float]]:
+    tasks = []
+    try:
+        for rng in rngs:
+            tasks.append(make_task(config, rng))
+            yield
+        scores = [task.reset() for task in tasks]
+        observations = np.stack([task.observation for task in tasks])
+        playing = list(range(len(tasks)))
+        # An Atari game stops itself sooner. This cap is for tasks that never end.
+        for step in range(config.max_frames):
+            outputs = engine.act(observations, step % HORIZON)
+            for game in playing.copy():
+                outcome = tasks[game].step(int(ActorCritic.choose(outputs[game], None if greedy else rngs[game])))
+                observations[game] = tasks[game].observation
+                scores[game] += outcome.reward
+                if outcome.terminated or outcome.truncated:
+                    playing.remove(game)
+            if not playing:
+                break
+            yield
+        return scores
+    finally:
+        for task in tasks:
+            task.close()

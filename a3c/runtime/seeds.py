@@ -1,0 +1,21 @@
+"""Independent random streams from one seed. `seed + rank` would give runs 1 and 2 all but one stream in common."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    WEIGHTS = 0
+    SAMPLE = 1
+    WORKER = 2
+    EVALUATION = 3
+    GAME = 4
+
+
+def stream(seed: int, purpose: Stream, *place: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *place)))
+
+
+def derive_seed(seed: int, purpose: Stream, *place: int) -> int:
+    return int(stream(seed, purpose, *place).integers(2**48))

@@ -1,0 +1,89 @@
+"""A worker plays, learns and counts, one rollout at a time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from a3c.config import Config
+from a3c.engines import make_engine
+from a3c.guard import force_single_thread, verify_single_thread
+from a3c.models import Network
+from a3c.runtime.actor import Actor
+from a3c.runtime.board import Order
+from a3c.runtime.learner import Learner
+from a3c.runtime.parts import learning_rate, make_algorithm, make_task
+from a3c.runtime.role import Link
+from a3c.runtime.seeds import Stream, stream
+from shared_optim import SharedOptimizer
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerJob:
+    config: Config
+    model: Network
+    optimizer: SharedOptimizer
+    engine: str
+    rank: int
+    lanes: tuple[int, ...]  # of every worker
+    first_step: int  # the run's count when this launch began
+    attempt: int = 0
+
+    def start(self, link: Link) -> "Worker":
+        return Worker(self, link)
+
+
+class Worker:
+    def __init__(self, job: WorkerJob, link: Link) -> None:
+        self._job, self._link = job, link
+        config, lanes = job.config, job.lanes[job.rank]
+        # A resumed or restarted worker must not replay the games of its predecessor.
+        rng = stream(config.seed, Stream.WORKER, job.rank, job.attempt, job.first_step)
+        self._tasks = []
+        for lane_rng in rng.spawn(lanes):
+            self._tasks.append(make_task(config, lane_rng))
+            link.beat()
+
+        force_single_thread()  # again, since the task may have loaded libraries or changed their settings
+        verify_single_thread()
+        torch.set_flush_denormal(True)  # decaying statistics reach the denormals, which are very slow
+        np.seterr(invalid="ignore", over="ignore")  # the learner finds these, and says where they came from
+        state = [tensor for tensors in job.optimizer.state.values() for tensor in tensors.values()]
+        if not all(tensor.is_shared() for tensor in (*job.model.parameters(), *state)):
+            raise RuntimeError("the weights or the optimiser's statistics are not in shared memory")
+
+        self._engine = make_engine(
+            job.engine, job.model, lanes=lanes, steps=config.t_max + 1, first_tile=job.rank / len(job.lanes)
+        )
+        algorithm = make_algorithm(config)
+        self._actor = Actor(config, self._tasks, self._engine, algorithm, rng)
+        self._learner = Learner(self._engine, algorithm, job.optimizer, config.max_grad_norm)
+        self._has_idled = True
+
+    def advance(self) -> bool:
+        board, config = self._link.board, self._job.config
+        steps = self._job.first_step + board.total("steps")
+        if not board.orders[Order.TRAIN] or steps >= config.steps:
+            self._has_idled = True
+            return False
+        if self._has_idled:  # otherwise the last update has just refreshed the copy
+            self._engine.pull()
+            self._has_idled = False
+
+        updates_at_copy = board.total("updates")
+        rollout = self._actor.next()
+        missed = board.total("updates") - updates_at_copy
+        tally = self._learner.take(rollout, learning_rate(config, steps))
+        # A lane's lag is the updates between its copy and its own: other workers', and earlier lanes'.
+        lag = tally["updates"] * (missed + (tally["updates"] - 1) / 2)
+        board.add(self._link.row, self._actor.tally | tally | {"steps": rollout.actions.size, "lag": lag})
+
+        if episodes := [(score if math.isfinite(score) else None, length) for score, length in self._actor.episodes]:
+            steps = self._job.first_step + board.total("steps")
+            self._link.send({"kind": "episodes", "steps": steps, "episodes": episodes})
+        return True
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.close()
