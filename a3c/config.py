@@ -39,6 +39,7 @@ class Config:
     workers: int | None = free(count(0, 1024), "processes; auto is one per usable core; 0 starts none", None, none="auto")
     envs_per_worker: int | None = free(count(1, 1024), "lanes; auto shares out the actor-learners", None, none="auto")
     actor_learners: int = fixed(count(1, 1024), "lanes in all, each with its own rollouts and updates")
+    pin: bool | None = free(switch, "give each worker a core of its own; auto does if they fill all", None, none="auto")
     engine: str = free(choice("auto", "native", "torch"), "auto, native or torch", "auto")
 
     steps: int = free(count(1, 10**15), "agent steps in all (80M, 8e7); the learning rate anneals over them")
@@ -125,6 +126,11 @@ class Config:
     def protocol(self) -> AtariProtocol | None:
         protocol = atari_protocol(self.env)
         return protocol and replace(protocol, noop_max=self.noop_max, max_frames=self.max_frames)
+
+    @property
+    def imports_module(self) -> bool:
+        """Whether making the task runs the code of a module that its id names."""
+        return ":" in self.env and not self.protocol
 
     def saved(self) -> dict[str, Any]:
         """Every setting that a run stores."""

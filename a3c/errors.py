@@ -4,9 +4,14 @@
 class BadInput(ValueError):
     """What was asked for cannot be done, and nothing was started. Exit status 2."""
 
-    def __init__(self, *problems: str) -> None:
-        listed = "".join(f"\n  - {problem}" for problem in problems)
-        super().__init__(problems[0] if len(problems) == 1 else f"{len(problems)} problems:{listed}")
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return self.args
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        return f"{len(self.problems)} problems:" + "".join(f"\n  - {problem}" for problem in self.problems)
 
 
 class RunFailed(RuntimeError):

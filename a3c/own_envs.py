@@ -1,6 +1,7 @@
 """Many projects have an `envs.py` or `envs/` of their own, and Python looks in the current folder first."""
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
@@ -28,3 +29,10 @@ def hidden_envs() -> Path | None:
     """Return the user's `envs` in the current folder, which ours hides, if there is one."""
     found = (path.resolve() for path in (Path("envs.py"), Path("envs")) if path.exists())
     return next((path for path in found if path != _OURS.parent.resolve()), None)
+
+
+def path_without_other_envs() -> list[str]:
+    """Return `sys.path` less the folders in which `envs` is not ours."""
+    folders = [Path(entry).resolve() for entry in sys.path]
+    ours = _OURS.parent.parent.resolve()
+    return [str(f) for f in folders if f == ours or not any(os.path.lexists(f / name) for name in ("envs.py", "envs"))]

@@ -73,6 +73,11 @@ class Network(nn.Module):
         for dense in self.hidden:
             yield (x := dense(x.flatten(1)).relu())
 
+    @torch.no_grad()
+    def activation_bytes(self) -> int:
+        """The size of all the activations of one observation."""
+        return sum(activation.nbytes for activation in self.activations(torch.zeros(1, *self.input_shape)))
+
     def forward(self, observations: Tensor) -> Tensor:
         *_, features = self.activations(observations)
         return self.head(features)

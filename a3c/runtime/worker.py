@@ -1,6 +1,7 @@
 """A worker plays, learns and counts, one rollout at a time."""
 
 import math
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from a3c.runtime.board import Order
 from a3c.runtime.learner import Learner
 from a3c.runtime.parts import learning_rate, make_algorithm, make_task
 from a3c.runtime.role import Link
-from a3c.runtime.seeds import Stream, stream
+from a3c.runtime.seeds import Stream, seed_global_streams, stream
 from shared_optim import SharedOptimizer
 
 
@@ -27,6 +28,7 @@ class WorkerJob:
     engine: str
     rank: int
     lanes: tuple[int, ...]  # of every worker
+    cpus: tuple[int, ...] = ()  # to pin it to
     first_step: int  # the run's count when this launch began
     attempt: int = 0
 
@@ -38,8 +40,11 @@ class Worker:
     def __init__(self, job: WorkerJob, link: Link) -> None:
         self._job, self._link = job, link
         config, lanes = job.config, job.lanes[job.rank]
+        if job.cpus:  # first, so that its memory comes from that core's NUMA node
+            os.sched_setaffinity(0, job.cpus)
         # A resumed or restarted worker must not replay the games of its predecessor.
         rng = stream(config.seed, Stream.WORKER, job.rank, job.attempt, job.first_step)
+        seed_global_streams(rng)
         self._tasks = []
         for lane_rng in rng.spawn(lanes):
             self._tasks.append(make_task(config, lane_rng))

@@ -1,0 +1,27 @@
+"""`a3c NAME` is `python -m a3c.NAME`."""
+
+import difflib
+import importlib
+import sys
+
+COMMANDS = {
+    "train": "train an agent",
+    "evaluate": "score a saved agent on whole games",
+    "bench": "measure steps per second on this machine",
+}
+
+
+def main() -> int:
+    name, *words = sys.argv[1:] or ["--help"]
+    if name in ("-h", "--help"):
+        print("usage: a3c COMMAND [--help]\n", *(f"  {name:10}{about}" for name, about in COMMANDS.items()), sep="\n")
+        return 0
+    if name.lower() not in COMMANDS:
+        nearest = difflib.get_close_matches(name, COMMANDS, n=1, cutoff=0)[0]
+        print(f"error: there is no command {name!r}; the nearest is {nearest}", file=sys.stderr)
+        return 2
+    return importlib.import_module(f"a3c.{name.lower()}").main(words)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

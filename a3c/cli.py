@@ -1,0 +1,87 @@
+"""What every command does first and last. It imports nothing heavy, so that the guard goes before torch."""
+
+import argparse
+import contextlib
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from a3c.errors import BadInput, RunFailed
+from a3c.guard import force_single_thread
+from a3c.own_envs import import_own_envs
+from a3c.values import Parser, nearest
+
+
+def run_command(body: Callable[[], int | None]) -> int:
+    """Run a command's body, and turn the way it ends into a message and an exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        with own_process():
+            return body() or 0
+    except (BadInput, RunFailed) as error:
+        with contextlib.suppress(OSError):
+            print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadInput) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+@contextlib.contextmanager
+def own_process() -> Iterator[None]:
+    """Set up a process that is ours alone, and make the errors of `envs` ours."""
+    force_single_thread()
+    if str(Path.cwd()) not in sys.path:  # as `python -m` has it, for the user's modules
+        sys.path.append(str(Path.cwd()))
+    try:
+        import_own_envs()
+        yield
+    except Exception as error:
+        # By name, since importing `envs` is one of the things that can fail.
+        if type(error).__name__ in ("TaskError", "StaleExtensionError"):
+            raise BadInput(str(error)) from None
+        raise
+
+
+class Arguments(argparse.ArgumentParser):
+    """Takes flags with underscores or capitals and values such as -1e3, and suggests the nearest flag."""
+
+    def __init__(self, command: str, description: str | None, **options: Any) -> None:
+        super().__init__(f"a3c {command}", description=description, allow_abbrev=False, **options)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+
+    def add_value(self, name: str, parse: Parser, about: str, default: object = None, **options: Any) -> None:
+        def convert(word: str) -> Any:
+            try:
+                return parse(word)
+            except ValueError as expected:
+                raise argparse.ArgumentTypeError(f"{name} must be {expected}, not {word!r:.80}") from None
+
+        self.add_argument(name, type=convert, default=default, help=about, **options)
+
+    def parse(self, words: Sequence[str] | None) -> tuple[argparse.Namespace, list[str]]:
+        """Return what was understood, and a message for each word that was not."""
+        words = sys.argv[1:] if words is None else words
+        tidy = [re.sub(r"^--[\w-]+", lambda flag: flag[0].lower().replace("_", "-"), word) for word in words]
+        known, rest = self.parse_known_args(tidy)
+        problems = []
+        for before, word in zip(["", *rest], rest, strict=False):
+            if word.startswith("--"):
+                flag = word.partition("=")[0][:80]
+                problems.append(f"there is no flag {flag}; the nearest is {nearest(flag, self._option_string_actions)}")
+            elif not before.startswith("--"):
+                problems.append(f"{word!r:.80} belongs to no flag; see --help")
+        return known, problems
+
+    def parse_strictly(self, words: Sequence[str] | None) -> argparse.Namespace:
+        known, problems = self.parse(words)
+        if problems:
+            raise BadInput(*problems)
+        return known
+
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(re.sub(r"^argument \S+: (?=--)", "", message))

@@ -1,0 +1,45 @@
+"""The config's settings as command-line flags."""
+
+import argparse
+from typing import Any
+
+from a3c.cli import Arguments
+from a3c.config import ATARI_RECIPE, SETTINGS, Config, flag, parse_settings, recipe_settings
+from a3c.config_file import read_settings
+from a3c.errors import BadInput
+from a3c.values import path
+
+
+def add_settings(arguments: Arguments) -> None:
+    arguments.add_value("--config", path, "a TOML file of settings; flags override it", metavar="FILE")
+    defaults = recipe_settings(ATARI_RECIPE)
+    for name, setting in SETTINGS.items():
+        default = setting.metadata["none"] if defaults[name] is None else str(defaults[name])
+        options: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
+        about = f"{setting.metadata['help']} [{default}]"
+        if setting.type in (bool, bool | None):
+            arguments.add_argument(flag(name), nargs="?", const=True, metavar="BOOL", help=about, **options)
+            arguments.add_argument(flag(f"no_{name}"), action="store_false", help=argparse.SUPPRESS, **options)
+        else:
+            arguments.add_argument(flag(name), metavar="X", help=about, **options)
+
+
+def given_settings(known: argparse.Namespace, problems: list[str]) -> dict[str, Any]:
+    """Return the file's settings under the flags', parsed. Raise one BadInput for everything that is wrong."""
+    flags = {name: value for name, value in vars(known).items() if name in SETTINGS}
+    try:
+        from_file = read_settings(known.config) if known.config else {}
+    except BadInput as error:
+        raise BadInput(*problems, *error.problems, *parse_settings(flags)[1]) from None
+    given, unparsed = parse_settings(from_file | flags)
+    if given.get("resume") or given.get("resume_if_exists"):  # the rest depends on what the run has saved
+        problems += unparsed
+    else:
+        try:
+            config = Config(**from_file | flags)
+            problems += filter(None, map(config.why_unused, flags))
+        except BadInput as error:
+            problems += error.problems
+    if problems:
+        raise BadInput(*problems)
+    return given

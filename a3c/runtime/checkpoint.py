@@ -1,0 +1,157 @@
+"""The one checkpoint format: plain data that `torch.load(..., weights_only=True)` opens."""
+
+import copy
+import io
+import warnings
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from a3c.config import Config
+from a3c.errors import BadInput, RunFailed
+from a3c.models import Network
+from a3c.runtime.files import replace_file
+from shared_optim import SharedOptimizer
+
+FORMAT, VERSION = "hogwild-a3c", 1
+WINDOW = 100
+
+
+@dataclass
+class Progress:
+    """The counters that go on after a resume."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    episodes: int = 0
+    recent_scores: list[float] = field(default_factory=list)
+    evaluations: int = 0
+
+    @property
+    def score(self) -> float | None:
+        """The mean of the last 100 episodes."""
+        return sum(self.recent_scores) / len(self.recent_scores) if self.recent_scores else None
+
+    def add_episode(self, score: float | None) -> None:
+        self.episodes += 1
+        if score is not None:
+            self.recent_scores.append(score)
+            del self.recent_scores[:-WINDOW]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    settings: dict[str, Any]
+    protocol: dict[str, Any] | None
+    observation_shape: tuple[int, ...]
+    action_count: int
+    model: dict[str, Tensor]
+    optimizer: dict[str, Any] | None
+    progress: Progress
+    evaluation: dict[str, Any] | None = None  # in best.pt, the row of evals.jsonl that these weights earned
+
+    @classmethod
+    def capture(
+        cls, config: Config, model: Network, action_count: int, optimizer: SharedOptimizer, progress: Progress
+    ) -> "Checkpoint":
+        """Copy a run's present state, while its workers go on."""
+        state = optimizer.state_dict()
+        checkpoint = cls(
+            settings=config.saved(),
+            protocol=asdict(config.protocol) if config.protocol else None,
+            observation_shape=model.input_shape,
+            action_count=action_count,
+            model=_copied(model.state_dict()),
+            optimizer=state | {"state": {index: _copied(tensors) for index, tensors in state["state"].items()}},
+            progress=copy.deepcopy(progress),
+        )
+        if not checkpoint._is_finite():
+            raise RunFailed("the weights have overflowed, so they were not saved: start again with a lower --lr")
+        return checkpoint
+
+    def write(self, file: Path) -> None:
+        content = {"format": FORMAT, "version": VERSION, "steps": self.progress.steps}
+        buffer = io.BytesIO()
+        torch.save(content | vars(self) | {"progress": asdict(self.progress)}, buffer)
+        replace_file(file, buffer.getvalue())
+
+    @classmethod
+    def read(cls, file: Path) -> "Checkpoint":
+        content = _load(file)
+        if not isinstance(content, dict) or content.get("format") != FORMAT:
+            raise BadInput(f"{file} is a torch file, but not a hogwild-a3c checkpoint")
+        if content.get("version") != VERSION:
+            raise BadInput(
+                f"{file} has format version {content.get('version')}, and this release reads up to {VERSION}: "
+                "it is from a newer hogwild-a3c, so upgrade"
+            )
+        try:
+            values = {item.name: content[item.name] for item in fields(cls)}
+            checkpoint = cls(**values | {"progress": Progress(**values["progress"])})
+            finite = checkpoint._is_finite()
+            Config(**checkpoint.settings)
+        except BadInput as error:
+            raise BadInput(f"{file} has settings that this release cannot use, so it may be newer: {error}") from None
+        except (KeyError, TypeError, AttributeError) as error:
+            raise BadInput(f"{file} is incomplete ({type(error).__name__}: {error})") from None
+        if not finite:
+            raise BadInput(f"{file} holds values that are NaN or infinite")
+        return checkpoint
+
+    def config(self, changes: Mapping[str, Any]) -> Config:
+        """Return the saved settings with these changes. A module that only the file names is never imported."""
+        config = Config(**self.settings | dict(changes))
+        if config.imports_module and "env" not in changes:
+            raise BadInput(
+                f"this checkpoint's task comes from a module, and a checkpoint may not run code: "
+                f"if you trust it, pass --env {config.env}"
+            )
+        return config
+
+    def restore(self, model: Network, optimizer: SharedOptimizer | None = None) -> None:
+        try:
+            model.load_state_dict(self.model)
+            if optimizer:
+                if self.optimizer is None:
+                    raise ValueError("it has no optimiser statistics")
+                optimizer.load_state_dict(self.optimizer)
+        except (RuntimeError, ValueError, KeyError) as error:
+            raise BadInput(f"the checkpoint does not fit its own settings: {' '.join(str(error).split())}") from None
+
+    def check_task(self, observation_shape: tuple[int, ...], action_count: int) -> None:
+        if (self.observation_shape, self.action_count) != (observation_shape, action_count):
+            raise BadInput(
+                f"the checkpoint is for observations of shape {self.observation_shape} and {self.action_count} "
+                f"actions, but the task has {observation_shape} and {action_count}"
+            )
+
+    def _is_finite(self) -> bool:
+        groups = [self.model, *(self.optimizer["state"].values() if self.optimizer else [])]
+        return all(tensor.isfinite().all() for group in groups for tensor in group.values())
+
+
+def _copied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Private copies in torch's standard layout. Saving a view would save the whole shared buffer."""
+    return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+
+
+def _load(file: Path) -> object:
+    try:
+        # One handle for both readers, since a live run may replace the file between them.
+        with file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+            if zipfile.ZipFile(stream).testzip():  # torch does not look at the checksums
+                raise zipfile.BadZipFile
+            stream.seek(0)
+            return torch.load(stream, map_location="cpu", weights_only=True)
+    except zipfile.BadZipFile:
+        raise BadInput(f"{file} is truncated, damaged or not a checkpoint at all") from None
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    except Exception:  # torch has many ways to refuse a file
+        raise BadInput(f"{file} is not a hogwild-a3c checkpoint: it is not just plain data, so it was not loaded") from None

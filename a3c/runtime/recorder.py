@@ -1,0 +1,194 @@
+"""The only writer of a run's files, TensorBoard and terminal."""
+
+import platform
+import shlex
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from importlib import metadata
+
+from a3c.config_file import to_toml
+from a3c.errors import RunFailed
+from a3c.runtime.board import COUNTERS, Board
+from a3c.runtime.checkpoint import Checkpoint, Progress
+from a3c.runtime.display import Display
+from a3c.runtime.files import Row, replace_file
+from a3c.runtime.folder import VERSION
+from a3c.runtime.launch import Launch
+from a3c.runtime.machine import cpu_name
+from a3c.runtime.metrics import Usage, summarise
+from a3c.runtime.parts import learning_rate
+from a3c.runtime.role import Message
+
+_PACKAGES = ("hogwild-a3c", "torch", "numpy", "gymnasium", "ale-py")
+
+
+class Recorder:
+    """Keeps `launch.progress` up to date."""
+
+    def __init__(self, launch: Launch, board: Board, display: Display) -> None:
+        self._launch, self._board, self._display = launch, board, display
+        self._config, self._folder, self._progress = launch.config, launch.folder, launch.progress
+        self._before = replace(launch.progress)
+        self._usage = Usage()
+        self._ticked: float | None = None
+        self._reported, self._reported_totals = replace(launch.progress), dict.fromkeys(COUNTERS, 0.0)
+        self._saved_steps = launch.progress.steps
+        self._failed_saves = 0
+        self._unsaved_best: Checkpoint | None = None
+        self.best_mean = launch.best_mean
+
+    def begin(self) -> None:
+        launch, config, folder = self._launch, self._config, self._folder
+        settings = to_toml(config.saved() | launch.plan.resolved() | {"engine": launch.engine})
+        folder.events.begin(self._progress.steps, settings)
+        folder.log("launches", _launch_row(launch))
+        try:
+            if not folder.latest.exists():  # first, so that a folder with any of a run's files can be resumed
+                launch.capture().write(folder.latest)
+            folder.rewind(self._progress)
+            replace_file(folder.path / "config.toml", settings.encode())
+            folder.flush()
+        except OSError as error:
+            raise RunFailed(_cannot_write(error)) from None
+        for line in _header(launch):
+            self._display.say(line)
+
+    def start_clock(self) -> None:
+        self._reported.cpu_seconds = self._before.cpu_seconds + self._usage.cpu_seconds()
+        self._ticked = time.monotonic()
+        self._display.update(self._progress)
+
+    def stop_clock(self) -> None:
+        self.tick()
+        self._ticked = None
+
+    def tick(self) -> None:
+        self._progress.steps = self._before.steps + self._board.total("steps")
+        if self._ticked is not None:
+            now = time.monotonic()
+            self._progress.seconds, self._ticked = self._progress.seconds + now - self._ticked, now
+            self._display.update(self._progress)
+
+    def episodes(self, worker: int, message: Message) -> None:
+        for score, length in message["episodes"]:
+            self._progress.add_episode(score)
+            self._folder.log("episodes", {"steps": message["steps"], "worker": worker, "score": score, "length": length})
+
+    def evaluation(self, snapshot: Checkpoint, scores: list[float], device: str, seed: int) -> None:
+        steps, mean = snapshot.progress.steps, sum(scores) / len(scores)
+        row = {"steps": steps, "mean": mean, "scores": scores, "device": device, "seed": seed}
+        self._folder.log("evals", row)
+        self._folder.events.scalars(steps, {"score/evaluation": mean})
+        best = self.best_mean is None or mean >= self.best_mean
+        self._display.say(f"evaluation at {steps:,} steps: {mean:,.1f} over {len(scores)} episodes{', the best' * best}")
+        if best:
+            self.best_mean, self._unsaved_best = mean, replace(snapshot, evaluation=row)
+        if best or steps > self._saved_steps:  # latest.pt is never behind a score, so a resume keeps them all
+            self.save()
+
+    def report(self, *, restarts: int, stopped: str | None = None) -> dict[str, float]:
+        """Log a row of progress, and return its scalars."""
+        progress, totals = self._measured(), self._board.totals()
+        seconds = progress.seconds - self._reported.seconds
+        scalars = summarise({name: totals[name] - self._reported_totals[name] for name in totals}, seconds)
+        scalars["update/learning_rate"] = learning_rate(self._config, progress.steps)
+        scalars["system/restarts"] = restarts
+        if progress.score is not None:
+            scalars["score/training"] = progress.score
+        if seconds > 0 and not stopped:
+            scalars["system/cpu_cores_busy"] = (progress.cpu_seconds - self._reported.cpu_seconds) / seconds
+            scalars["system/memory_mib"] = self._usage.memory_mib()
+        self._reported, self._reported_totals = replace(progress), totals
+
+        protocol = self._config.protocol
+        row: Row = {
+            "steps": progress.steps,
+            "frames": progress.steps * (protocol.frame_skip if protocol else 1),
+            "seconds": round(progress.seconds, 3),
+            "cpu_seconds": round(progress.cpu_seconds, 2),
+            "episodes": progress.episodes,
+            "score": progress.score,
+            "scalars": {tag: float(f"{value:.5g}") for tag, value in scalars.items()},
+        }
+        self._folder.log("progress", row | ({"stopped": stopped} if stopped else {}))
+        self._folder.events.scalars(progress.steps, scalars)
+        if not stopped:
+            self._display.update(progress, report=True)
+            self._attempt(self._folder.flush)  # a failure is reported by the next `save`
+        return scalars
+
+    def save(self, *, keep: bool = False, last: bool = False) -> None:
+        """Write the logs and the checkpoints. A full disk may clear, so it ends the run only if it lasts."""
+        self._measured()
+        folder, checkpoint = self._folder, self._launch.capture()
+        errors = [self._attempt(folder.flush), self._attempt(lambda: checkpoint.write(folder.latest))]
+        if not errors[-1]:
+            self._saved_steps = checkpoint.progress.steps
+        if best := self._unsaved_best:
+            errors.append(self._attempt(lambda: best.write(folder.best)))
+            self._unsaved_best = best if errors[-1] else None
+        if keep:
+            errors.append(self._attempt(lambda: checkpoint.write(folder.path / f"step-{checkpoint.progress.steps}.pt")))
+
+        error = next(filter(None, errors), None)
+        self._failed_saves = self._failed_saves + 1 if error else 0
+        if error:
+            problem = f"{error}; latest.pt is intact, at step {self._saved_steps:,}"
+            if last or self._failed_saves > self._config.max_restarts:
+                raise RunFailed(problem)
+            self._display.warn(f"{problem}, and the next checkpoint will try again")
+
+    def _measured(self) -> Progress:
+        self.tick()
+        self._progress.cpu_seconds = self._before.cpu_seconds + self._usage.cpu_seconds()
+        return self._progress
+
+    @staticmethod
+    def _attempt(write: Callable[[], None]) -> str | None:
+        try:
+            write()
+        except OSError as error:
+            return _cannot_write(error)
+        return None
+
+
+def _cannot_write(error: OSError) -> str:
+    return f"cannot write {error.filename}: {error.strerror}"
+
+
+def _header(launch: Launch) -> list[str]:
+    config, path = launch.config, str(launch.folder.path)
+    limits = [f"{config.steps:,} steps"]
+    limits += [f"{config.time_limit:g} s in this launch"] if config.time_limit else []
+    limits += [f"a score of {config.target_score:g}"] if config.target_score is not None else []
+    lines = {
+        "task": config.protocol or f"{config.env}, with its observations as they come",
+        "learning": f"{config.algorithm}, recipe {config.recipe}, {config.model} network, {config.optimizer}",
+        "engine": launch.engine_line,
+        "workers": launch.plan,
+        "until": " or ".join(limits),
+        "folder": path,
+        "watch": shlex.join(["tensorboard", "--logdir", path]),
+    }
+    return [f"{name:9} {text}" for name, text in lines.items()] + [f"note: {notice}" for notice in launch.notices]
+
+
+def _launch_row(launch: Launch) -> Row:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        versions[package] = next((found.version for found in metadata.distributions(name=package)), "unknown")
+    return {
+        "format": VERSION,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "steps": launch.progress.steps,
+        "command": shlex.join(sys.orig_argv),
+        "versions": versions,
+        "cpu": cpu_name(),
+        "engine": launch.engine,
+        "engine_detail": launch.engine_line,
+        "lanes": launch.plan.lanes,
+        "protocol": asdict(launch.config.protocol) if launch.config.protocol else None,
+    }
