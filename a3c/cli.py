@@ -5,13 +5,11 @@ import contextlib
 import re
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from a3c.errors import BadInput, RunFailed
-from a3c.guard import force_single_thread
-from a3c.own_envs import import_own_envs
+from a3c.own_process import own_process
 from a3c.values import Parser, nearest
 
 
@@ -29,22 +27,6 @@ def run_command(body: Callable[[], int | None]) -> int:
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-
-
-@contextlib.contextmanager
-def own_process() -> Iterator[None]:
-    """Set up a process that is ours alone, and make the errors of `envs` ours."""
-    force_single_thread()
-    if str(Path.cwd()) not in sys.path:  # as `python -m` has it, for the user's modules
-        sys.path.append(str(Path.cwd()))
-    try:
-        import_own_envs()
-        yield
-    except Exception as error:
-        # By name, since importing `envs` is one of the things that can fail.
-        if type(error).__name__ in ("TaskError", "StaleExtensionError"):
-            raise BadInput(str(error)) from None
-        raise
 
 
 class Arguments(argparse.ArgumentParser):

@@ -36,7 +36,7 @@ class Config:
     recipe: str = fixed(choice(*RECIPE_NAMES), f"named settings: {', '.join(RECIPE_NAMES)}; the default fits the task")
     seed: int = fixed(count(0, 2**53), "seeds the weights, the games and the actions", 0)
 
-    workers: int | None = free(count(0, 1024), "processes; auto is one per usable core; 0 starts none", None, none="auto")
+    workers: int | None = free(count(0, 1024), "processes; auto is one per core; 0 starts none", None, none="auto")
     envs_per_worker: int | None = free(count(1, 1024), "lanes; auto shares out the actor-learners", None, none="auto")
     actor_learners: int = fixed(count(1, 1024), "lanes in all, each with its own rollouts and updates")
     pin: bool | None = free(switch, "give each worker a core of its own; auto does if they fill all", None, none="auto")

@@ -3,8 +3,6 @@
 import os
 import sys
 
-from threadpoolctl import threadpool_info, threadpool_limits
-
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",  # in torch it overrides OMP_NUM_THREADS
@@ -19,6 +17,8 @@ THREAD_VARIABLES = (
 
 def force_single_thread() -> None:
     """Limit this process and its children to one compute thread, whatever is set or imported already."""
+    from threadpoolctl import threadpool_limits  # not at the top, since importing it sets a variable
+
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     os.environ.pop("MKL_DOMAIN_NUM_THREADS", None)  # it would override MKL_NUM_THREADS in turn
     # A library reads its variable when it loads, so those already loaded must be told directly.
@@ -31,6 +31,8 @@ def force_single_thread() -> None:
 
 def verify_single_thread() -> None:
     """Raise RuntimeError, naming the culprits, unless everything in this process is limited to one thread."""
+    from threadpoolctl import threadpool_info
+
     threads: dict[str, object] = {name: os.environ.get(name) for name in THREAD_VARIABLES}
     threads |= {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
     if torch := sys.modules.get("torch"):

@@ -5,6 +5,7 @@ channel-wise maximum of any two colours. ALE has no call that returns its palett
 the screens as colours appear.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,8 @@ class FrameStack:
         height, width = ale.getScreenDims()
         self.stack = np.zeros((SIZE, SIZE, STACK), np.uint8)
         self._ale = ale
-        self._absorb, self._push = (native.absorb, native.push) if native else (absorb, push)
+        self._absorb: Callable[..., bool] = native.absorb if native else absorb
+        self._push: Callable[..., None] = native.push if native else push
         self._screen, *self._pair = np.zeros((3, height, width), np.uint8)
         self._dirty = np.zeros(height, np.uint8)
         self._palette = np.zeros((256, 3), np.uint8)

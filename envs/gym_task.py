@@ -1,5 +1,7 @@
 """A Gymnasium environment as a `Task`."""
 
+from typing import Any
+
 import gymnasium
 import numpy as np
 from ale_py.env import AtariEnv as RawAtariEnv
@@ -9,10 +11,10 @@ from envs.names import unknown_id_message
 from envs.task import Outcome, TaskError
 
 
-def make_gym_env(env_id: str) -> gymnasium.Env:
+def make_gym_env(env_id: str, **options: Any) -> gymnasium.Env:
     """`gymnasium.make`, with its failures put in one line."""
     try:
-        return gymnasium.make(env_id, disable_env_checker=True)
+        return gymnasium.make(env_id, disable_env_checker=True, **options)
     except gymnasium.error.UnregisteredEnv:
         raise TaskError(unknown_id_message(env_id.rpartition(":")[2])) from None
     except (gymnasium.error.Error, ImportError, ValueError) as error:
@@ -26,12 +28,14 @@ class GymTask:
 
     def __init__(self, env: gymnasium.Env, rng: np.random.Generator) -> None:
         if isinstance(env.unwrapped, RawAtariEnv):
-            raise TaskError("this is an Atari game, which would miss its preprocessing: name the game itself, like Pong")
+            raise TaskError(
+                "this is an Atari game, which would miss its preprocessing: name the game itself, like Pong"
+            )
         if not isinstance(env.action_space, spaces.Discrete):
             raise TaskError(f"the action space {env.action_space} is not supported; Discrete is")
         self._env = env
         self._seed: int | None = int(rng.integers(2**31))
-        self._first_action = int(env.action_space.start)
+        self.first_action = int(env.action_space.start)
         self.action_count = int(env.action_space.n)
         self.observation = _observation_buffer(env.observation_space)
 
@@ -42,7 +46,7 @@ class GymTask:
         return 0.0
 
     def step(self, action: int) -> Outcome:
-        observation, reward, terminated, truncated, _ = self._env.step(self._first_action + action)
+        observation, reward, terminated, truncated, _ = self._env.step(self.first_action + action)
         self._keep(observation)
         return Outcome(float(reward), bool(terminated), bool(truncated and not terminated), False)
 
@@ -51,7 +55,9 @@ class GymTask:
 
     def _keep(self, observation: np.ndarray) -> None:
         if np.shape(observation) != self.observation.shape:
-            raise TaskError(f"an observation has shape {np.shape(observation)}, but its space has {self.observation.shape}")
+            raise TaskError(
+                f"an observation has shape {np.shape(observation)}, but its space has {self.observation.shape}"
+            )
         np.copyto(self.observation, observation, casting="same_kind")
 
 

@@ -11,7 +11,8 @@ from envs.task import TaskError
 
 STICKY_PROBABILITY = 0.25
 _ATARI_ID = re.compile(
-    r"(?:ale_py:)?(?P<namespace>ale/)?(?P<game>[\w -]+?)(?P<variant>noframeskip|deterministic)?(?:-v(?P<version>\d+))?"
+    r"(?:ale_py:)?(?P<namespace>ale/)?(?P<game>[\w .*'-]+?)"
+    r"(?P<variant>noframeskip|deterministic)?(?:-v(?P<version>\d+))?"
 )
 
 
@@ -77,7 +78,7 @@ def unknown_id_message(env_id: str) -> str:
 
 
 def _squash(name: str) -> str:
-    return re.sub(r"[ _-]", "", name.lower())
+    return re.sub(r"[ _.*'-]", "", name.lower())
 
 
 def _title(game: str) -> str:

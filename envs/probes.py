@@ -42,5 +42,5 @@ def _lamp(row: int, column: int) -> np.ndarray:
     return screen
 
 
-gymnasium.register("Cue-v0", Cue)
-gymnasium.register("DelayedCue-v0", Cue, kwargs={"delay": 2})
+gymnasium.register("Cue-v0", "envs.probes:Cue")
+gymnasium.register("DelayedCue-v0", "envs.probes:Cue", kwargs={"delay": 2})

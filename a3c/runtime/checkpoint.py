@@ -93,7 +93,8 @@ class Checkpoint:
             )
         try:
             values = {item.name: content[item.name] for item in fields(cls)}
-            checkpoint = cls(**values | {"progress": Progress(**values["progress"])})
+            values["progress"] = Progress(**values["progress"])
+            checkpoint = cls(**values)
             finite = checkpoint._is_finite()
             Config(**checkpoint.settings)
         except BadInput as error:
@@ -154,4 +155,6 @@ def _load(file: Path) -> object:
     except OSError as error:
         raise BadInput(f"cannot read {file}: {error.strerror}") from None
     except Exception:  # torch has many ways to refuse a file
-        raise BadInput(f"{file} is not a hogwild-a3c checkpoint: it is not just plain data, so it was not loaded") from None
+        raise BadInput(
+            f"{file} is not a hogwild-a3c checkpoint: it is not just plain data, so it was not loaded"
+        ) from None

@@ -5,7 +5,6 @@ A child shares no lock with anybody. It writes to a pipe of its own, and dies wh
 
 import contextlib
 import faulthandler
-import fcntl
 import gc
 import json
 import os
@@ -22,7 +21,7 @@ import torch.multiprocessing
 from a3c.runtime.board import Board
 from a3c.runtime.forkserver import ensure_forkserver
 from a3c.runtime.role import Job, Link, Message
-from a3c.runtime.signals import StopRequest
+from a3c.runtime.signals import StopRequest, signal_on_close
 
 _RECORD = b"\x1e"  # begins a line of JSON, as in RFC 7464; any other line is part of a traceback
 _LEAST_START_SECONDS = 60.0  # loading a task or CUDA may take long, however short the hang timeout
@@ -80,7 +79,9 @@ class ProcessChild:
         if (status := self._process.exitcode) is not None:
             self._read()
             return _explain_exit(status, self._trace.decode(errors="replace").strip())
-        if self._measure_silence() < (self._hang_timeout if self.ready else max(self._hang_timeout, _LEAST_START_SECONDS)):
+        if self._measure_silence() < (
+            self._hang_timeout if self.ready else max(self._hang_timeout, _LEAST_START_SECONDS)
+        ):
             return None
         with contextlib.suppress(ProcessLookupError):
             os.kill(self.pid, signal.SIGUSR1)  # asks where it is stuck
@@ -166,10 +167,7 @@ def _explain_exit(status: int, trace: str) -> Fault:
 def _serve(job: Job, board: Board, row: int, outbox: Connection, lifeline: Connection) -> None:
     """The child's whole life."""
     gc.freeze()  # a collection would touch, and so copy, every page that is shared with the forkserver
-    # The kernel sends the kill, so it also ends a child that is stuck in C or stopped.
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    signal_on_close(lifeline.fileno(), signal.SIGKILL)  # which also ends a child that is stuck in C, or stopped
     orphaned = select.poll()
     orphaned.register(lifeline, select.POLLIN)
 

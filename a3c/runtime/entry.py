@@ -1,12 +1,18 @@
 """Start a run in a process that is ours alone. It imports torch late, so that the forkserver can do so alongside."""
 
+import contextlib
+import os
+import pickle
+import signal
+import sys
 from collections.abc import Mapping
 from typing import Any
 
-from a3c.errors import BadInput
+from a3c.errors import BadInput, RunFailed
+from a3c.own_process import own_process
 from a3c.runtime.forkserver import ensure_forkserver
 from a3c.runtime.result import Result
-from a3c.runtime.signals import StopRequest
+from a3c.runtime.signals import StopRequest, signal_on_close
 
 
 def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
@@ -19,3 +25,20 @@ def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
     from a3c.runtime.supervisor import Supervisor
 
     return Supervisor(prepare(given), stop).run()
+
+
+def serve(answer_end: int) -> None:
+    """Be the interpreter behind `a3c.run`: read a request from standard input, train, and write back the outcome."""
+    stop = StopRequest()
+    os.set_inheritable(answer_end, False)
+    request = pickle.load(sys.stdin.buffer)
+    signal_on_close(sys.stdin.fileno(), signal.SIGTERM)
+    sys.path[:] = request["path"]
+    outcome: Result | Exception
+    try:
+        with own_process():
+            outcome = train(request["given"], stop)
+    except (BadInput, RunFailed) as error:
+        outcome = error
+    with contextlib.suppress(BrokenPipeError), os.fdopen(answer_end, "wb") as stream:
+        pickle.dump(outcome, stream)

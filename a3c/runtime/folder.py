@@ -60,7 +60,9 @@ class RunFolder:
             else:
                 path = _new_folder(env)
         except OSError as error:
-            raise BadInput(f"cannot make the folder {error.filename}: {error.strerror}; choose another --run-dir") from None
+            raise BadInput(
+                f"cannot make the folder {error.filename}: {error.strerror}; choose another --run-dir"
+            ) from None
         folder = cls(path)
         refuse_existing_run(path)
         return folder

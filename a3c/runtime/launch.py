@@ -1,6 +1,8 @@
 """Everything that is decided, and may be refused, before a worker starts or a folder is made."""
 
 import shlex
+import shutil
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +47,15 @@ class Launch:
 
     def resume_command(self) -> str:
         module = ["--env", self.config.env] if self.config.imports_module else []
-        return shlex.join(["python", "-m", "a3c.train", "--resume", str(self.folder.path), *module])
+        return shlex.join(
+            [command_for(Path(sys.executable).name), "-m", "a3c.train", "--resume", str(self.folder.path), *module]
+        )
+
+
+def command_for(program: str) -> str:
+    """Name a program of this Python's environment so that the user's shell finds it, activated or not."""
+    beside = Path(sys.executable).with_name(program)
+    return str(beside) if beside.exists() and shutil.which(program) != str(beside) else program
 
 
 def prepare(given: Mapping[str, Any]) -> Launch:

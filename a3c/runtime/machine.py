@@ -41,7 +41,9 @@ def inspect_machine(root: Path = Path("/"), environment: Mapping[str, str] = os.
         cores=_physical_cores(root, os.sched_getaffinity(0)),
         cpu_quota=min([_number(slurm_cpus), *map(_cpu_quota, groups)]),
         memory=min([psutil.virtual_memory().available, slurm_memory * 2**20, *map(_memory_left, groups)]),
-        shared_memory=(shutil.disk_usage(shm).free if shutil.disk_usage(shm).total else math.inf) if shm.exists() else 0,
+        shared_memory=(shutil.disk_usage(shm).free if shutil.disk_usage(shm).total else math.inf)
+        if shm.exists()
+        else 0,
         processes=min([_processes_left_to_user(), *(_left(group, "pids.max", "pids.current") for group in groups)]),
         open_files=_limit(resource.RLIMIT_NOFILE),
     )
@@ -90,7 +92,9 @@ def _processes_left_to_user() -> float:
     if os.getuid() == 0 or limit > 50_000:
         return math.inf
     everyone = (process.info for process in psutil.process_iter(["uids", "num_threads"]))
-    return limit - sum(info["num_threads"] or 1 for info in everyone if info["uids"] and info["uids"].real == os.getuid())
+    return limit - sum(
+        info["num_threads"] or 1 for info in everyone if info["uids"] and info["uids"].real == os.getuid()
+    )
 
 
 def _left(group: Path, limit: str, usage: str) -> float:

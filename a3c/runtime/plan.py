@@ -48,7 +48,10 @@ class Plan:
     def resolved(self) -> dict[str, int | None]:
         """The settings that repeat this plan on any machine."""
         even = len(set(self.lanes)) == 1
-        return {"workers": 0 if self.in_process else len(self.lanes), "envs_per_worker": self.lanes[0] if even else None}
+        return {
+            "workers": 0 if self.in_process else len(self.lanes),
+            "envs_per_worker": self.lanes[0] if even else None,
+        }
 
 
 def make_plan(config: Config, machine: Machine, footprint: Footprint) -> Plan:

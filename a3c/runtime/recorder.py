@@ -16,7 +16,7 @@ from a3c.runtime.checkpoint import Checkpoint, Progress
 from a3c.runtime.display import Display
 from a3c.runtime.files import Row, replace_file
 from a3c.runtime.folder import VERSION
-from a3c.runtime.launch import Launch
+from a3c.runtime.launch import Launch, command_for
 from a3c.runtime.machine import cpu_name
 from a3c.runtime.metrics import Usage, summarise
 from a3c.runtime.parts import learning_rate
@@ -75,7 +75,9 @@ class Recorder:
     def episodes(self, worker: int, message: Message) -> None:
         for score, length in message["episodes"]:
             self._progress.add_episode(score)
-            self._folder.log("episodes", {"steps": message["steps"], "worker": worker, "score": score, "length": length})
+            self._folder.log(
+                "episodes", {"steps": message["steps"], "worker": worker, "score": score, "length": length}
+            )
 
     def evaluation(self, snapshot: Checkpoint, scores: list[float], device: str, seed: int) -> None:
         steps, mean = snapshot.progress.steps, sum(scores) / len(scores)
@@ -83,7 +85,9 @@ class Recorder:
         self._folder.log("evals", row)
         self._folder.events.scalars(steps, {"score/evaluation": mean})
         best = self.best_mean is None or mean >= self.best_mean
-        self._display.say(f"evaluation at {steps:,} steps: {mean:,.1f} over {len(scores)} episodes{', the best' * best}")
+        self._display.say(
+            f"evaluation at {steps:,} steps: {mean:,.1f} over {len(scores)} episodes{', the best' * best}"
+        )
         if best:
             self.best_mean, self._unsaved_best = mean, replace(snapshot, evaluation=row)
         if best or steps > self._saved_steps:  # latest.pt is never behind a score, so a resume keeps them all
@@ -171,7 +175,7 @@ def _header(launch: Launch) -> list[str]:
         "workers": launch.plan,
         "until": " or ".join(limits),
         "folder": path,
-        "watch": shlex.join(["tensorboard", "--logdir", path]),
+        "watch": shlex.join([command_for("tensorboard"), "--logdir", path]),
     }
     return [f"{name:9} {text}" for name, text in lines.items()] + [f"note: {notice}" for notice in launch.notices]
 

@@ -22,4 +22,6 @@ class Result:
         ending = _ENDINGS.get(self.stopped, f"stopped by {self.stopped}")
         scores = {"training score": self.score, "best evaluation": self.best_evaluation}
         listed = "".join(f", {name} {score:,.1f}" for name, score in scores.items() if score is not None)
-        return f"{self.run_dir}: {ending} after {self.steps:,} steps in {timedelta(seconds=round(self.seconds))}{listed}"
+        return (
+            f"{self.run_dir}: {ending} after {self.steps:,} steps in {timedelta(seconds=round(self.seconds))}{listed}"
+        )

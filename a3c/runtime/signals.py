@@ -1,5 +1,7 @@
 """A signal is only noted, so that the process stops at a moment of its own choosing."""
 
+import fcntl
+import os
 import signal
 from types import FrameType
 
@@ -19,3 +21,10 @@ class StopRequest:
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         self.signal = self.signal or signal.Signals(number)
+
+
+def signal_on_close(pipe: int, number: signal.Signals) -> None:
+    """Have the kernel send this process a signal when the other end of a silent pipe closes."""
+    fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(pipe, fcntl.F_SETSIG, number)
+    fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)

@@ -48,9 +48,7 @@ def kernel_view(tensor: Tensor, *shape: int) -> np.ndarray:
 
 
 class _Layer:
-    def __init__(
-        self, kernels: ModuleType, module: nn.Conv2d | nn.Linear, below: Tape, shape: tuple[int, ...]
-    ) -> None:
+    def __init__(self, kernels: ModuleType, module: nn.Conv2d | nn.Linear, below: Tape, shape: tuple[int, ...]) -> None:
         assert module.bias is not None
         self.shape = shape
         self.values, self.grads = zeros(*shape), zeros(*shape)

@@ -1,0 +1,59 @@
+"""Train and load agents from Python."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from a3c.config import Config
+from a3c.errors import RunFailed
+from a3c.own_envs import path_without_other_envs
+from a3c.runtime.result import Result
+
+if TYPE_CHECKING:
+    from a3c.runtime.agent import Agent
+
+
+def run(config: Config, *, quiet: bool = False) -> Result:
+    """Train, and return when the run has ended. Raise BadInput or RunFailed where the command exits with 2 or 1.
+
+    The run has an interpreter of its own, so the caller needs no `__main__` guard, and keeps its threads and its
+    signal handlers. KeyboardInterrupt, or the caller's death, stops the run with a checkpoint.
+    """
+    request = pickle.dumps({"path": sys.path, "given": config.given})
+    answers, answer_end = os.pipe()
+    start = f"import sys; sys.path[:] = {path_without_other_envs()!r}; "
+    start += f"from a3c.runtime.entry import serve; serve({answer_end})"
+    stderr = subprocess.DEVNULL if quiet else None
+    with (
+        os.fdopen(answers, "rb") as stream,
+        subprocess.Popen(
+            [sys.executable, "-c", start], stdin=subprocess.PIPE, stderr=stderr, pass_fds=[answer_end]
+        ) as server,
+    ):
+        os.close(answer_end)
+        assert server.stdin
+        try:
+            server.stdin.write(request)
+            server.stdin.flush()
+            answer = stream.read()
+        except BaseException:
+            server.send_signal(signal.SIGINT)
+            server.wait()
+            raise
+        server.wait()  # before its standard input closes, which would tell it that the caller has died
+    if not answer:
+        raise RunFailed(f"the run's supervisor ended with status {server.returncode}; see its standard error")
+    if isinstance(outcome := pickle.loads(answer), Exception):
+        raise outcome
+    return outcome
+
+
+def load(agent: str | Path, **changes: Any) -> "Agent":
+    """Open a run folder (its best.pt, else latest.pt) or a checkpoint. Pass `env` if it names a module."""
+    from a3c.runtime.agent import Agent
+
+    return Agent(agent, **changes)

@@ -1,0 +1,96 @@
+"""Measure real training runs with 1 to N workers, beside the emulator alone. It takes train's settings too."""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+from a3c import values
+from a3c.cli import Arguments, run_command
+from a3c.errors import BadInput
+
+_OWN_SETTINGS = ("run_dir", "resume", "resume_if_exists", "time_limit", "target_score", "report_every")
+_REPORTS = 6  # the first one ends the warm-up
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    return run_command(lambda: _bench(words))
+
+
+def _bench(words: Sequence[str] | None) -> None:
+    from a3c.config import Config, flag
+    from a3c.flags import add_settings, given_settings
+    from a3c.runtime.machine import cpu_name, inspect_machine
+
+    arguments = Arguments("bench", __doc__, usage="%(prog)s [--env ID] [--workers N] [--seconds T] [--json] ...")
+    arguments.add_value("--seconds", values.duration(), "the length of each measurement [10]", 10.0)
+    arguments.add_argument("--json", action="store_true", help="print the rows as JSON")
+    add_settings(arguments)
+    options, problems = arguments.parse(words)
+    problems += [f"bench sets {flag(name)} itself" for name in _OWN_SETTINGS if name in options]
+    problems += ["--seconds must be 1 or more"] if options.seconds < 1 else []
+    given = {"env": "Pong", "eval_every": 0} | given_settings(options, problems)
+    config = Config(**given)
+    most = min(inspect_machine().usable_cores, config.actor_learners) if config.workers is None else config.workers
+    if not most:
+        raise BadInput("bench measures worker processes: --workers must be 1 or more")
+
+    print(f"{config.env}, recipe {config.recipe}, on {cpu_name()}", file=sys.stderr)
+    rows: list[dict[str, Any]] = []
+    for workers in sorted({most, *(2**power for power in range(most.bit_length()))}):
+        rows.append(_measure(given | {"workers": workers}, options))
+        if not options.json:
+            _print_last(rows)
+    if options.json:
+        print(json.dumps(rows))
+
+
+def _measure(given: dict[str, Any], options: argparse.Namespace) -> dict[str, Any]:
+    from a3c.api import run
+    from a3c.config import Config
+    from a3c.runtime.files import read_rows
+    from a3c.runtime.speed import emulator_ceiling, speed_of_run
+
+    period = options.seconds / (_REPORTS - 1)
+    with tempfile.TemporaryDirectory() as folder:
+        timing = {"time_limit": (_REPORTS + 0.5) * period, "report_every": period, "final_eval_limit": 0}
+        config = Config(**given | timing | {"run_dir": folder, "steps": 10**12})
+        protocol, workers = config.protocol, given["workers"]
+        # Half before and half after, since a shared machine's speed drifts.
+        ceilings = [emulator_ceiling(protocol, workers, options.seconds / 2)] if protocol else []
+        run_dir = run(config, quiet=True).run_dir
+        ceilings += [emulator_ceiling(protocol, workers, options.seconds / 2)] if protocol else []
+        speed, launch = speed_of_run(run_dir), next(read_rows(run_dir / "launches.jsonl"))
+    ceiling = sum(ceilings) / 2 if ceilings else None
+    return {
+        "workers": workers,
+        "lanes": sum(launch["lanes"]),
+        "engine": launch["engine_detail"],
+        "steps_per_second": speed.steps_per_second,
+        "ceiling": ceiling,
+        "share_of_ceiling": ceiling and speed.steps_per_second / ceiling,
+        "microseconds_per_step": speed.microseconds,
+    }
+
+
+def _print_last(rows: list[dict[str, Any]]) -> None:
+    row = rows[-1]
+    cells = {
+        "workers": row["workers"],
+        "lanes": row["lanes"],
+        "steps/s": f"{row['steps_per_second']:,.0f}",
+        "speed-up": f"{row['steps_per_second'] / rows[0]['steps_per_second']:.1f}x",
+        "ceiling": f"{row['ceiling']:,.0f}" if row["ceiling"] else "-",
+        "share": f"{row['share_of_ceiling']:.0%}" if row["ceiling"] else "-",
+        **{phase: f"{time:.0f} us" for phase, time in row["microseconds_per_step"].items()},
+    }
+    if len(rows) == 1:
+        print(f"engine: {row['engine']}", file=sys.stderr)
+        print(*(f"{name:>7}" for name in cells), sep="  ")
+    print(*(f"{cell:>{max(len(name), 7)}}" for name, cell in cells.items()), sep="  ", flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
