@@ -1,0 +1,76 @@
+"""Steps per second of this package, a textbook A3C, Stable-Baselines3's A2C and the bare emulator, on the same cores.
+
+They take turns for several rounds, and each ratio is the median of the rounds' ratios. Needs the `bench` extra.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+from unittest import mock
+
+import a3c
+from a3c.runtime.machine import cpu_name
+from a3c.runtime.speed import emulator_ceiling, speed_of_run
+from envs import atari_protocol
+
+
+def ours(task: str, workers: int, seconds: float, kernels: str = "", **settings: object) -> float:
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, A3C_KERNELS=kernels):
+        timing = {"time_limit": seconds + 1.5, "report_every": 1, "steps": 10**12}
+        config = a3c.Config(env=task, workers=workers, eval_every=0, run_dir=folder, **timing, **settings)
+        return speed_of_run(a3c.run(config, quiet=True).run_dir).steps_per_second
+
+
+def script(name: str, task: str, workers: int, seconds: float) -> float:
+    command = [sys.executable, str(Path(__file__).with_name(name)), task, str(workers), str(seconds)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return float(done.stdout)
+
+
+CONTESTANTS: dict[str, Callable[[str, int, float], float]] = {
+    "emulator": lambda task, workers, seconds: emulator_ceiling(atari_protocol(task), workers, seconds),
+    "native": partial(ours, recipe="deepmind"),
+    "avx2": partial(ours, recipe="deepmind", kernels="avx2"),
+    "portable": partial(ours, recipe="deepmind", kernels="portable"),
+    "torch": partial(ours, recipe="deepmind", engine="torch"),
+    "default": ours,
+    "textbook": partial(script, "textbook_a3c.py"),
+    "sb3": partial(script, "sb3_a2c.py"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--env", default="Pong")
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--only", nargs="+", choices=CONTESTANTS, default=["emulator", "native", "avx2", "textbook", "sb3"]
+    )
+    options = parser.parse_args()
+
+    speeds: dict[str, list[float]] = {name: [] for name in options.only}
+    for _ in range(options.rounds):
+        for name, measured in speeds.items():
+            measured.append(CONTESTANTS[name](options.env, options.workers, options.seconds))
+    print(f"{options.env}, {options.workers} workers, {cpu_name()}")
+    for name, measured in speeds.items():
+        ratios = [
+            f"{median(a / b for a, b in zip(measured, speeds[base], strict=True)):6.2f} x {base}"
+            for base in ("emulator", "textbook", "sb3", "torch")
+            if base in speeds
+        ]
+        print(f"{name:9} {median(measured):7,.0f} steps/s ({min(measured):,.0f} to {max(measured):,.0f})", *ratios)
+
+
+if __name__ == "__main__":
+    main()
