@@ -1,0 +1,3 @@
+from a3c.guard import force_single_thread
+
+force_single_thread()

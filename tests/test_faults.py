@@ -1,0 +1,186 @@
+"""Faults injected into real processes. The ten seconds here are a promise of the product, not a measure of speed."""
+
+import os
+import re
+import resource
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from live import Live, command, gone, wait_for
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from a3c.runtime.checkpoint import Checkpoint
+
+FAULTY = "--env faulty:Faulty-v0"
+
+
+def assert_stopped_cleanly(run, number):
+    assert run.wait(10) == 128 + number, run.said
+    last = run.rows("progress")[-1]
+    assert last["stopped"] == number.name
+    assert last["episodes"] == len(run.rows("episodes"))
+    assert torch.load(run.folder / "latest.pt", weights_only=True)["steps"] == last["steps"]
+    assert "-m a3c.train --resume run" in run.said
+    assert not re.search("Traceback|restarting|leaked", run.said)
+
+
+@pytest.mark.parametrize(("number", "send"), [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.killpg)])
+def test_a_signal_in_training_ends_in_a_checkpoint(tmp_path, number, send):
+    with Live(tmp_path, "--env CartPole-v1 --eval-every 0.1") as run:
+        run.wait_to_train()
+        family = run.family()
+        send(run.process.pid, number)
+        assert_stopped_cleanly(run, number)
+        wait_for(lambda: all(map(gone, family)), "the children end", 10)
+
+
+@pytest.mark.parametrize("moment", ["imports", "workers"])
+def test_a_signal_during_start_up_ends_in_a_checkpoint(tmp_path, moment):
+    with Live(tmp_path, "--env Pong") as run:
+        wait_for(run.family if moment == "imports" else run.crew, "the first children")
+        os.killpg(run.process.pid, signal.SIGTERM)
+        assert_stopped_cleanly(run, signal.SIGTERM)
+
+
+def test_each_fault_of_a_worker_is_named_and_survived(tmp_path):
+    with Live(tmp_path, f"{FAULTY} --hang-timeout 2 --max-restarts 20") as run:
+        run.wait_to_train()
+        faults = {
+            "raise": "raised OSError: the cart fell off;",
+            "segfault": "crashed with SIGSEGV",
+            "exit": "ended with exit status 0",
+            "hang": "hung",
+            signal.SIGKILL: "was killed by SIGKILL",
+            signal.SIGTERM: "was killed by SIGTERM",
+            signal.SIGSTOP: "hung",
+        }
+        for count, (fault, cause) in enumerate(faults.items(), start=1):
+            victim = run.crew()[-1]
+            run.order(victim, fault) if isinstance(fault, str) else victim.send_signal(fault)
+            run.wait_to_say("restarting it", count)
+            assert re.findall("warning: (worker .*)", run.said)[-1].startswith(f"worker 1 {cause}")
+            episodes = len(run.rows("episodes"))
+            wait_for(lambda n=episodes: sum(row["worker"] for row in run.rows("episodes")[n:]) > 50, "its successor")
+            assert gone(victim)
+        assert run.said.count("in obey") == 3  # where it raised, crashed and hung
+
+        run.crew()[0].parent().kill()  # the forkserver
+        run.wait_to_say("restarting it", len(faults) + 2)
+        run.wait_to_train()
+        assert len(run.crew()) == 2
+        run.stop()
+
+
+def test_a_fault_that_keeps_coming_back_ends_the_run(tmp_path):
+    with Live(tmp_path, FAULTY) as run:
+        run.wait_to_train()
+        run.order("everyone", "raise")
+        assert run.wait() == 1
+    ending = run.said.partition("error: ")[2]
+    assert re.match(r"worker \d failed 4 times in a row.*\nTraceback.*the cart fell off", ending, re.DOTALL)
+    assert "--resume run --env faulty:Faulty-v0" in run.said
+    last = run.rows("progress")[-1]
+    assert last["stopped"] == "failure"
+    assert Checkpoint.read(run.folder / "latest.pt").progress.steps == last["steps"] > 0
+
+
+def test_training_outlives_its_evaluator(tmp_path):
+    with Live(tmp_path, f"{FAULTY} --workers 1 --eval-every 0.05 --eval-cpu-share 1 --hang-timeout 2") as run:
+        for count, fault in enumerate(["out of GPU memory", "hang", "segfault", "raise"]):
+            run.wait_to_say("episodes at a time", count + 1)
+            evaluations = len(run.rows("evals"))
+            wait_for(lambda n=evaluations: len(run.rows("evals")) > n + 1, "evaluations")
+            run.order(run.crew()[-1], fault)
+        run.wait_to_say("training goes on without evaluations")
+        run.wait_to_train()
+        run.stop()
+    for cause in ("raised torch.OutOfMemoryError", "hung", "crashed with SIGSEGV"):
+        assert f"warning: the evaluator {cause}" in run.said
+
+
+def test_nan_and_infinity_are_dropped_counted_and_reported(tmp_path):
+    with Live(tmp_path, FAULTY) as run:
+        run.wait_to_train()
+        for fault, source in [("nan observation", "observation"), ("infinite reward", "reward")]:
+            run.order(run.crew()[0], fault)
+            run.wait_to_say(f"a NaN or an infinity in the {source}: ")
+        run.wait_to_train()
+        run.stop()
+    assert sum(row["scalars"]["dropped_updates/reward"] for row in run.rows("progress")) == 1
+    assert all(tensor.isfinite().all() for tensor in torch.load(run.folder / "latest.pt")["model"].values())
+
+
+def test_a_killed_run_leaves_nothing_behind_and_goes_on_as_one_curve(tmp_path):
+    flags = f"{FAULTY} --resume-if-exists --eval-every 0.3 --eval-cpu-share 1 --checkpoint-every 1h"
+    with Live(tmp_path, flags) as first:
+        first.wait_to_say("the best")
+        second = command("train", "--env", "CartPole-v1", "--resume", first.folder)
+        assert (second.returncode, "another process is training" in second.stderr) == (2, True)
+
+        *workers, evaluator = first.crew()
+        evaluator.suspend()  # no more evaluations, so no more checkpoints, and the logs run ahead
+        first.wait_to_train()
+        first.wait_to_train()
+        first.order(workers[0], "hang")
+        family = first.family()
+        shared = {m.path for m in workers[1].memory_maps() if m.path.startswith("/dev/shm")}
+        first.process.kill()
+        wait_for(lambda: all(map(gone, family)), "the children end", 10)
+        assert shared
+        assert not any(Path(path.removesuffix(" (deleted)")).exists() for path in shared)
+
+    saved, best = (Checkpoint.read(first.folder / name) for name in ("latest.pt", "best.pt"))
+    assert first.steps() > saved.progress.steps > 0
+    for name in ("progress.jsonl", "episodes.jsonl"):
+        with (first.folder / name).open("a") as log:
+            log.write('{"steps": 12')
+
+    with Live(tmp_path, f"{flags} --workers 1 --steps 2G --time-limit 1.5") as resumed:
+        assert resumed.wait() == 0, resumed.said
+    assert f"resuming at step {saved.progress.steps:,}" in resumed.said
+    assert re.search("budget goes from 1,000,000,000 to 2,000,000,000 steps.* learning rate from", resumed.said)
+
+    progress = resumed.rows("progress")
+    assert len(progress) == len((first.folder / "progress.jsonl").read_text().splitlines())
+    for counter in ("steps", "seconds", "cpu_seconds", "episodes"):
+        assert [row[counter] for row in progress] == sorted(row[counter] for row in progress)
+    assert progress[-1]["episodes"] == len(resumed.rows("episodes"))
+    assert [row["steps"] for row in resumed.rows("launches")] == [0, saved.progress.steps]
+    evaluations = resumed.rows("evals")
+    assert best.evaluation in evaluations
+    assert Checkpoint.read(first.folder / "best.pt").evaluation["mean"] == max(row["mean"] for row in evaluations)
+    events = EventAccumulator(str(first.folder), size_guidance={"tensors": 0}).Reload()
+    assert [event.step for event in events.Tensors("update/learning_rate")] == [row["steps"] for row in progress]
+
+
+def test_a_full_disk_is_named_and_costs_no_checkpoint(tmp_path):
+    def limit_files(size):
+        psutil.Process(run.process.pid).rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    with Live(tmp_path, "--env CartPole-v1 --max-restarts 5") as run:
+        run.wait_to_train()
+        limit_files(20_000)  # which cuts a checkpoint, and a line of a log, in the middle
+        run.wait_to_say("File too large; latest.pt is intact")
+        stuck = Checkpoint.read(run.folder / "latest.pt").progress.steps
+        limit_files(resource.RLIM_INFINITY)
+        wait_for(lambda: (now := Checkpoint.read(run.folder / "latest.pt").progress).steps > stuck and now, "a save")
+        saved = Checkpoint.read(run.folder / "latest.pt").progress
+
+        limit_files(20_000)
+        assert run.wait() == 1
+    assert re.search("error: cannot write run/.*: File too large", run.said)
+    assert Checkpoint.read(run.folder / "latest.pt").progress.steps >= saved.steps
+    assert len(run.rows("episodes")) >= saved.episodes
+    assert not list(run.folder.glob(".*partial"))
+
+
+def test_the_users_own_envs_module_does_not_get_in_the_way(tmp_path):
+    (tmp_path / "envs.py").write_text("raise SystemExit('the wrong envs was imported')")
+    with Live(tmp_path, "--env Pong --workers 1 --envs-per-worker 1 --steps 100") as run:
+        assert run.wait() == 0, run.said
+    clash = command("train", "--env", "envs:Mine-v0", "--workers", 0, cwd=tmp_path)
+    assert clash.returncode == 2
+    assert re.fullmatch(r"error: .*envs.py is hidden by .*: rename it\n", clash.stderr)

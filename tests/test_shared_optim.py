@@ -1,0 +1,187 @@
+import copy
+import json
+import math
+from pathlib import Path
+
+import pytest
+import torch
+import torch.multiprocessing
+from torch import nn
+
+from shared_optim import SharedAdam, SharedRMSprop, flat_like, link_grads
+
+RECORD = json.loads((Path(__file__).parent / "data/optimisers.json").read_text())
+CENTERED = {"alpha": 0.95, "eps": 0.01, "centered": True}
+
+
+def trajectory(make):
+    weights = nn.Parameter(torch.tensor(RECORD["start"], dtype=torch.float64))
+    optimizer, path = make([weights]), []
+    for gradient, lr in zip(RECORD["gradients"], RECORD["rates"], strict=True):
+        optimizer.param_groups[0]["lr"] = lr
+        weights.grad = torch.tensor(gradient, dtype=torch.float64)
+        optimizer.step()
+        path.append(weights.tolist())
+    return torch.tensor(path, dtype=torch.float64)
+
+
+@pytest.mark.parametrize(
+    ("options", "step"),
+    [
+        ({}, 1 / math.sqrt(0.11)),
+        ({"eps_inside_root": False}, 1 / (0.1 + 0.1)),
+        ({"initial_square_avg": 1}, 1 / math.sqrt(1.1)),
+        ({"centered": True}, 1 / math.sqrt(0.01 - 0.0001 + 0.1)),
+    ],
+)
+def test_the_first_step_by_hand(options, step):
+    weight = nn.Parameter(torch.zeros(1))
+    weight.grad = torch.ones(1)
+    SharedRMSprop([weight], lr=1, **options).step()
+    assert weight.item() == pytest.approx(-step)
+
+
+RECORDED = {
+    "tf1_rmsprop": (SharedRMSprop, {"initial_square_avg": 1}),
+    "tf1_rmsprop_momentum": (SharedRMSprop, {"initial_square_avg": 1, "momentum": 0.9}),
+    "tf1_rmsprop_centered": (SharedRMSprop, {"initial_square_avg": 1, **CENTERED}),
+    "tf1_adam": (SharedAdam, {"eps": 1e-3, "eps_before_correction": True}),
+    "keras_rmsprop": (SharedRMSprop, {}),
+    "keras_rmsprop_momentum": (SharedRMSprop, {"momentum": 0.9}),
+    "keras_adam": (SharedAdam, {"eps": 1e-3, "eps_before_correction": True}),
+    "optax_rmsprop": (SharedRMSprop, {}),
+    "optax_rmsprop_outside": (SharedRMSprop, {"eps_inside_root": False}),
+    "optax_rmsprop_centered": (SharedRMSprop, CENTERED),
+    "optax_rmsprop_momentum": (SharedRMSprop, {"momentum": 0.9}),
+    "optax_adam": (SharedAdam, {"eps": 1e-3}),
+}
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_it_matches_values_recorded_from_other_libraries(name):
+    kind, options = RECORDED[name]
+    expected = torch.tensor(RECORD[name], dtype=torch.float64)
+    # TensorFlow holds some of its constants in float32.
+    torch.testing.assert_close(trajectory(lambda weights: kind(weights, **options)), expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"centered": True}, {"momentum": 0.9}])
+def test_it_can_be_torchs_rmsprop(options):
+    ours = trajectory(lambda weights: SharedRMSprop(weights, eps_inside_root=False, lr_in_momentum=False, **options))
+    torch.testing.assert_close(ours, trajectory(lambda weights: torch.optim.RMSprop(weights, eps=0.1, **options)))
+
+
+def test_adam_is_torchs_by_default():
+    torch.testing.assert_close(trajectory(SharedAdam), trajectory(torch.optim.Adam))
+
+
+@pytest.mark.parametrize("zeroed", ["", "local", "shared", "optimizer", "local shared optimizer"])
+@pytest.mark.parametrize("set_to_none", [True, False])
+@pytest.mark.parametrize("when", ["before backward", "after step"])
+def test_each_step_sees_exactly_its_own_gradient(zeroed, set_to_none, when):
+    shared = nn.Linear(1, 1, bias=False)
+    owners = {"local": copy.deepcopy(shared), "shared": shared, "optimizer": SharedRMSprop(shared.parameters())}
+    seen = []
+
+    def zero(now):
+        for name in zeroed.split() if now == when else []:
+            owners[name].zero_grad(set_to_none)
+
+    for slope in (1.0, 10.0, 100.0):
+        zero("before backward")
+        owners["local"](torch.tensor([slope])).backward()
+        link_grads(owners["local"], shared)
+        seen.append(shared.weight.grad.item())
+        owners["optimizer"].step()
+        zero("after step")
+    assert seen == [1, 10, 100]
+
+
+def test_a_parameter_that_the_loss_misses_is_not_stepped_with_its_last_gradient():
+    shared = nn.ModuleList([nn.Linear(1, 1), nn.Linear(1, 1)])
+    local = copy.deepcopy(shared)
+    for branch in local:
+        branch(torch.ones(1)).backward()
+        link_grads(local, shared)
+    assert shared[0].weight.grad is None
+    assert shared[1].weight.grad.item() == 1
+
+
+def test_a_gradient_that_would_never_arrive_is_loud():
+    shared = nn.Linear(2, 1)
+    with pytest.raises(ValueError, match="no gradient"):
+        link_grads(copy.deepcopy(shared), shared)
+    with pytest.raises(ValueError, match="same object"):
+        link_grads(shared, shared)
+    with pytest.raises(ValueError, match=r"\[1, 3\] in the local model"):
+        link_grads(nn.Linear(3, 1), shared)
+    with pytest.warns(UserWarning, match="link_grads"):
+        SharedRMSprop(shared.parameters()).step()
+
+
+def step_in_turn(model, optimizer, slope):
+    local = copy.deepcopy(model)
+    local(torch.tensor([slope])).backward()
+    link_grads(local, model)
+    optimizer.step()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_processes_share_weights_and_statistics_also_after_a_load(method):
+    def make():
+        model = nn.Linear(1, 1, bias=False)
+        nn.init.zeros_(model.weight)
+        return model, SharedRMSprop(model.parameters(), lr=1)
+
+    donor, donor_optimizer = make()
+    step_in_turn(donor, donor_optimizer, 3.0)
+    model, optimizer = make()
+    optimizer.load_state_dict(donor_optimizer.state_dict())
+
+    process = torch.multiprocessing.get_context(method).Process(target=step_in_turn, args=(model, optimizer, 2.0))
+    process.start()
+    process.join()
+    square = 0.99 * 0.09 + 0.04
+    assert optimizer.state[model.weight]["square_avg"].item() == pytest.approx(square)
+    assert model.weight.item() == pytest.approx(-2 / math.sqrt(square + 0.1))
+    assert donor_optimizer.state[donor.weight]["square_avg"].item() == pytest.approx(0.09)
+
+
+def test_adams_step_count_is_shared():
+    model = nn.Linear(1, 1)
+    optimizer = SharedAdam(model.parameters())
+    for _ in range(2):
+        process = torch.multiprocessing.get_context("fork").Process(target=step_in_turn, args=(model, optimizer, 1.0))
+        process.start()
+        process.join()
+    assert optimizer.state[model.weight]["step"] == 2
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda: SharedAdam(nn.Linear(2, 1).parameters()),
+        lambda: SharedRMSprop(nn.Linear(3, 1).parameters()),
+        lambda: SharedRMSprop(nn.Linear(2, 1).parameters(), momentum=0.5),
+        lambda: torch.optim.RMSprop(nn.Linear(2, 1).parameters()),
+    ],
+)
+def test_foreign_state_is_refused_and_changes_nothing(other):
+    optimizer = SharedRMSprop(nn.Linear(2, 1).parameters(), initial_square_avg=1)
+    with pytest.raises(ValueError, match="saved"):
+        optimizer.load_state_dict(other().state_dict())
+    assert all(state["square_avg"].eq(1).all() for state in optimizer.state.values())
+
+
+@pytest.mark.parametrize("options", [{"lr": -1}, {"lr": math.nan}, {"alpha": 1}, {"eps": 0}, {"momentum": 1}])
+def test_impossible_constants_are_refused_by_name(options):
+    with pytest.raises(ValueError, match=f"^{next(iter(options))} must be"):
+        SharedRMSprop(nn.Linear(1, 1).parameters(), **options)
+
+
+def test_flat_views_keep_their_layout_and_start_on_cache_lines():
+    tensors = [torch.ones(3), torch.ones(5, 7).t(), torch.ones(2, dtype=torch.int64)]
+    views = flat_like(tensors, shared=True)
+    assert [(v.shape, v.stride(), v.dtype) for v in views] == [(t.shape, t.stride(), t.dtype) for t in tensors]
+    assert views[1].data_ptr() - views[0].data_ptr() == 64
+    assert all(view.is_shared() for view in views)
