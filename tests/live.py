@@ -76,6 +76,10 @@ class Live:
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def forkserver(self):
+        (server,) = (helper for helper in psutil.Process(self.process.pid).children() if helper.children())
+        return server
+
     def crew(self):
         """The forkserver's children, oldest first: the workers in order, the evaluator, then any successors."""
         helpers = psutil.Process(self.process.pid).children()

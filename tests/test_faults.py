@@ -67,7 +67,7 @@ def test_each_fault_of_a_worker_is_named_and_survived(tmp_path):
             assert gone(victim)
         assert run.said.count("in obey") == 3  # where it raised, crashed and hung
 
-        run.crew()[0].parent().kill()  # the forkserver
+        run.forkserver().kill()
         run.wait_to_say("restarting it", len(faults) + 2)
         run.wait_to_train()
         assert len(run.crew()) == 2
