@@ -5,8 +5,12 @@ import pickle
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from a3c.config import Config
 from a3c.errors import RunFailed
@@ -17,13 +21,23 @@ if TYPE_CHECKING:
     from a3c.runtime.agent import Agent
 
 
-def run(config: Config, *, quiet: bool = False) -> Result:
+def run(
+    config: Config,
+    *,
+    env_fn: Callable[..., Any] | None = None,
+    model_fn: Callable[..., Any] | None = None,
+    quiet: bool = False,
+) -> Result:
     """Train, and return when the run has ended. Raise BadInput or RunFailed where the command exits with 2 or 1.
+
+    `env_fn(**env_kwargs)` makes the environment, and `model_fn(input_shape, policy_size)` the network.
 
     The run has an interpreter of its own, so the caller needs no `__main__` guard, and keeps its threads and its
     signal handlers. KeyboardInterrupt, or the caller's death, stops the run with a checkpoint.
     """
-    request = pickle.dumps({"path": sys.path, "given": config.given})
+    code = {"env_fn": env_fn, "model_fn": model_fn, "env_spec": None if env_fn else _own_registration(config.env)}
+    given = Config(**config.given | {name: value for name, value in code.items() if value is not None}).given
+    request = pickle.dumps({"path": sys.path, "given": given})
     answers, answer_end = os.pipe()
     start = f"import sys; sys.path[:] = {path_without_other_envs()!r}; "
     start += f"from a3c.runtime.entry import serve; serve({answer_end})"
@@ -53,7 +67,16 @@ def run(config: Config, *, quiet: bool = False) -> Result:
 
 
 def load(agent: str | Path, **changes: Any) -> "Agent":
-    """Open a run folder (its best.pt, else latest.pt) or a checkpoint. Pass `env` if it names a module."""
+    """Open a run folder (its best.pt, else latest.pt), a checkpoint file, or a shipped agent by name.
+
+    A checkpoint never runs code, so pass `env`, `wrappers`, `model`, `env_fn` or `model_fn` again if it was yours.
+    """
     from a3c.runtime.agent import Agent
 
     return Agent(agent, **changes)
+
+
+def _own_registration(env_id: str) -> EnvSpec | None:
+    """Return an id's entry if the caller has registered it, since a fresh interpreter would not know it."""
+    spec = gymnasium.registry.get(env_id)
+    return None if not spec or str(spec.entry_point).startswith(("gymnasium.", "ale_py.")) else spec

@@ -4,22 +4,43 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from a3c.errors import BadInput
-from a3c.values import Parser, choice, count, device, duration, nearest, optional, path, real, switch, text
+from a3c.user_code import Portable
+from a3c.values import (
+    Parser,
+    choice,
+    choice_or_code,
+    code_name,
+    count,
+    device,
+    duration,
+    keywords,
+    nearest,
+    optional,
+    path,
+    real,
+    several,
+    switch,
+    text,
+)
 from envs import AtariProtocol, TaskError, atari_protocol
 
 RECIPES = Path(__file__).parent / "recipes"
 RECIPE_NAMES = sorted(file.stem for file in RECIPES.glob("*.toml"))
-ATARI_RECIPE, OTHER_RECIPE = "deepmind", "control"
+ATARI_RECIPE = "fast"
+MODELS = ("paper", "nature", "mlp")
+ENV_FN, MODEL_FN = "<env_fn>", "<model_fn>"  # what a run saves in place of the user's functions
+_CODE = ("env_fn", "model_fn", "env_spec")  # the last carries an id's registration from the caller of `a3c.run`
+_BUILT_IN_ONLY = ("hidden", "lstm", "separate_critic", "init", "subtract_background", "pixel_scale")
 FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists")  # they say where a run is, so it does not save them
 
 
 def fixed(parse: Parser, about: str, default: Any = MISSING, *, none: str = "") -> Any:
     """A setting that a resumed run cannot change. One with no default takes the recipe's. `none` spells None."""
     metadata = {"parse": optional(parse, none) if none else parse, "help": about, "none": none, "fixed": True}
-    return field(default=default, metadata=metadata)
+    return field(default=default, metadata=metadata, hash=parse is not keywords)
 
 
 def free(parse: Parser, about: str, default: Any = MISSING, *, none: str = "") -> Any:
@@ -30,10 +51,15 @@ def free(parse: Parser, about: str, default: Any = MISSING, *, none: str = "") -
 # fmt: off
 @dataclass(frozen=True, init=False, kw_only=True)
 class Config:
-    """The given settings over the recipe's, validated together. Values may be text, as in `steps="80M"`."""
+    """The given settings over the recipe's, validated together. Values may be text, as in `steps="80M"`.
+
+    Where the recipe depends on spaces that only the task can tell, it stays "auto" until a run starts.
+    """
 
     env: str = fixed(text, "an Atari game (Pong, ALE/Pong-v5) or a Gymnasium id (module:Task-v0)", "Breakout")
-    recipe: str = fixed(choice(*RECIPE_NAMES), f"named settings: {', '.join(RECIPE_NAMES)}; the default fits the task")
+    env_kwargs: dict[str, Any] = fixed(keywords, "for the environment's constructor, as g=9.8,name=x or as JSON")
+    wrappers: tuple[str, ...] = fixed(several(code_name), "module:Wrapper names to apply, innermost first", ())
+    recipe: str = fixed(choice("auto", *RECIPE_NAMES), f"{', '.join(RECIPE_NAMES)}; auto picks one that fits the task")
     seed: int = fixed(count(0, 2**53), "seeds the weights, the games and the actions", 0)
 
     workers: int | None = free(count(0, 1024), "processes; auto is one per core; 0 starts none", None, none="auto")
@@ -46,12 +72,18 @@ class Config:
     time_limit: float | None = free(duration(), "stop after this much training in this launch", None, none="none")
     target_score: float | None = free(real("(-inf, inf)"), "stop once 100 episodes average this", None, none="none")
 
+    atari_pipeline: str = fixed(choice("auto", "on", "off"), "for a wrapped game: on, off, or auto to find out", "auto")
     noop_max: int = fixed(count(0, 100), "Atari: a game starts with up to this many idle frames")
     max_frames: int = fixed(count(200, 2**31 - 1), "frames at which an Atari game, or any evaluation episode, is cut")
     life_loss_ends_return: bool = fixed(switch, "Atari: in training, a lost life ends the return but not the game")
     reward_clip: float | None = fixed(real("(0, inf)"), "in training, clip rewards to plus or minus this", none="none")
+    normalize_rewards: bool = fixed(switch, "in training, divide rewards by the running size of the return")
+    normalize_observations: bool = fixed(switch, "standardise observations, other than images of bytes, as they come")
 
-    model: str = fixed(choice("paper", "nature", "mlp"), "paper or nature for images, mlp for vectors")
+    model: str = fixed(choice_or_code(*MODELS, marker=MODEL_FN), "paper or nature for images, mlp, or module:factory")
+    hidden: tuple[int, ...] | None = fixed(several(count(1, 16_384), least=1), "dense layers' widths", None, none="auto")
+    lstm: bool = fixed(switch, "put an LSTM after the dense layers", False)
+    separate_critic: bool = fixed(switch, "give the value a network of its own", False)
     init: str = fixed(choice("uniform", "he"), "first weights: uniform in +-1/sqrt(fan_in), or he")
     subtract_background: bool = fixed(switch, "images: feed each pixel's distance from its median in random play")
     pixel_scale: float = fixed(real("(0, 255]"), "images: the input that a pixel of 255 becomes")
@@ -62,6 +94,8 @@ class Config:
     gae_lambda: float = fixed(real("[0, 1]"), "GAE's lambda; 1 gives n-step returns")
     entropy_weight: float = fixed(real("[0, 1000]"), "the entropy bonus per step; the loss is summed over a rollout")
     value_weight: float = fixed(real("[0, 1000]"), "multiplies (return - value)^2")
+    min_std: float = fixed(real("[1e-6, 10]"), "continuous actions: the least deviation, where bounds are +-1", 0.01)
+    max_std: float = fixed(real("[1e-6, 10]"), "continuous actions: the most deviation", 2.0)
     max_grad_norm: float | None = fixed(real("(0, inf)"), "clip each rollout's gradient to this norm", none="none")
 
     optimizer: str = fixed(choice("rmsprop", "adam"), "rmsprop or adam")
@@ -97,19 +131,24 @@ class Config:
     resume_if_exists: bool = free(switch, "continue the run in --run-dir if there is one, else start it", False)
     # fmt: on
 
+    if TYPE_CHECKING:
+        code: Mapping[str, Portable]  # `env_fn` and `model_fn`, which are no settings since they cannot be saved
+
     def __init__(self, **settings: Any) -> None:
-        given, problems = parse_settings(settings)
-        env = given.get("env", Config.env)
+        code, problems = _take_code(settings)
+        given, unparsed = parse_settings(settings)
+        problems += unparsed
+        vars(self).update(recipe_settings("auto") | given, _given=given, code=code)
         try:
-            recipe = given.get("recipe", ATARI_RECIPE if atari_protocol(env) else OTHER_RECIPE)
+            self._recipe_from_name()
         except TaskError as error:
             raise BadInput(*problems, str(error)) from None
-        defaults = recipe_settings(recipe)
-        vars(self).update(defaults | given, _given=given)
 
         # A saved config names settings that it does not use, so only a changed one shows a misunderstanding.
-        changed = {name for name in given if given[name] != defaults[name]}
-        problems += [self.why_unused(name) for name in sorted(changed) if self.why_unused(name)]
+        if self.recipe != "auto":
+            problems += filter(None, map(self.why_unused, self.changed))
+        if self.min_std > self.max_std:
+            problems.append("--min-std is above --max-std")
         if self.resume and self.run_dir and Path(self.resume).resolve() != Path(self.run_dir).resolve():
             problems.append("--resume continues a run in its own folder: leave out --run-dir")
         if self.resume_if_exists and not self.run_dir:
@@ -117,20 +156,38 @@ class Config:
         if problems:
             raise BadInput(*problems)
 
+    def _recipe_from_name(self) -> None:
+        is_plain_game = self.protocol is not None
+        recipe = ATARI_RECIPE if self.recipe == "auto" and is_plain_game else self.recipe
+        vars(self).update(recipe_settings(recipe) | vars(self)["_given"], recipe=recipe)
+
     @property
     def given(self) -> dict[str, Any]:
         """The settings that were named, as opposed to taken from the recipe."""
-        return dict(vars(self)["_given"])
+        return vars(self)["_given"] | self.code
+
+    @property
+    def changed(self) -> list[str]:
+        """The settings that differ from the recipe's."""
+        return [name for name, value in recipe_settings(self.recipe).items() if getattr(self, name) != value]
 
     @property
     def protocol(self) -> AtariProtocol | None:
+        """That of a game which is named and no more. Any other task goes through Gymnasium."""
         protocol = atari_protocol(self.env)
-        return protocol and replace(protocol, noop_max=self.noop_max, max_frames=self.max_frames)
+        if not protocol or self.wrappers or self.env_kwargs or self.atari_pipeline == "off":
+            return None
+        return replace(protocol, noop_max=self.noop_max, max_frames=self.max_frames)
 
     @property
-    def imports_module(self) -> bool:
-        """Whether making the task runs the code of a module that its id names."""
-        return ":" in self.env and not self.protocol
+    def has_own_model(self) -> bool:
+        return self.model not in MODELS
+
+    def code_settings(self) -> dict[str, str]:
+        """The settings whose use runs the user's code, each with its value as it is typed."""
+        own_env = self.env == ENV_FN or (":" in self.env and not atari_protocol(self.env))
+        typed = {"env": self.env * own_env, "wrappers": ",".join(self.wrappers), "model": self.model * self.has_own_model}
+        return {name: value for name, value in typed.items() if value}
 
     def saved(self) -> dict[str, Any]:
         """Every setting that a run stores."""
@@ -143,10 +200,8 @@ class Config:
             need = f"--optimizer {family}"
         elif name == "rmsprop_lr_in_momentum" and not self.rmsprop_momentum:
             need = "--rmsprop-momentum above 0"
-        elif name in ("noop_max", "life_loss_ends_return") and not self.protocol:
-            need = "an Atari game"
-        elif name in ("subtract_background", "pixel_scale") and self.model == "mlp":
-            need = "a model for images"
+        elif name in _BUILT_IN_ONLY and self.has_own_model:
+            need = "a built-in model"
         else:
             return ""
         return f"{flag(name)} would be ignored: it needs {need}"
@@ -161,6 +216,20 @@ def flag(name: str) -> str:
 
 def canonical(key: str) -> str:
     return key.strip().lower().replace("-", "_")
+
+
+def _take_code(settings: dict[str, Any]) -> tuple[dict[str, Portable], list[str]]:
+    """Take the functions out of `settings`, and leave markers in the settings that they replace."""
+    code, problems = {}, []
+    for name in _CODE:
+        if (value := settings.pop(name, None)) is None:
+            continue
+        if not isinstance(value, Portable) and name != "env_spec" and not callable(value):
+            problems.append(f"{name} must be a function or a class that makes one, not a {type(value).__name__}")
+        else:
+            code[name] = value if isinstance(value, Portable) else Portable(name, value)
+    settings.update({name: mark for name, mark in (("env", ENV_FN), ("model", MODEL_FN)) if f"{name}_fn" in code})
+    return code, problems
 
 
 def parse_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -181,8 +250,8 @@ def parse_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[st
 def recipe_settings(recipe: str) -> dict[str, Any]:
     """Every setting's value under a recipe. A recipe's file lists only how it differs from `deepmind`."""
     values = {name: setting.default for name, setting in SETTINGS.items() if setting.default is not MISSING}
-    for name in ("deepmind", recipe):
+    for name in ("deepmind", "control" if recipe == "auto" else recipe):
         listed, problems = parse_settings(tomllib.loads((RECIPES / f"{name}.toml").read_text("utf-8")))
         assert not problems, problems
         values |= listed
-    return values | {"recipe": recipe}
+    return values | {"recipe": recipe, "env_kwargs": {}}

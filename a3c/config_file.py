@@ -1,6 +1,7 @@
 """Settings as TOML files."""
 
 import codecs
+import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -29,7 +30,8 @@ def read_settings(file: str) -> dict[str, Any]:
     try:
         source = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
         source = re.sub(r"\r\n?", "\n", source)
-        table = tomllib.loads(_BARE_VALUE.sub(lambda match: f"{match[1]}'{match[2].rstrip()}' ", source))
+        top, *tables = re.split(r"(?m)^(?=[ \t]*\[)", source, maxsplit=1)
+        table = tomllib.loads(_BARE_VALUE.sub(lambda match: f"{match[1]}'{match[2].rstrip()}' ", top) + "".join(tables))
     except UnicodeError:
         raise BadInput(f"the config {file} is not UTF-8 text: save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
@@ -37,7 +39,7 @@ def read_settings(file: str) -> dict[str, Any]:
 
     settings: dict[str, Any] = {}
     for key, value in table.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and canonical(key) != "env_kwargs":
             raise BadInput(f"the config {file} has a table [{key}]: put its settings at the top level")
         if canonical(key) in settings:
             raise BadInput(f"the config {file} sets {canonical(key)} twice")
@@ -46,4 +48,6 @@ def read_settings(file: str) -> dict[str, Any]:
 
 
 def to_toml(settings: Mapping[str, Any]) -> str:
-    return tomli_w.dumps({name: SETTINGS[name].metadata["none"] if v is None else v for name, v in settings.items()})
+    plain = {name: SETTINGS[name].metadata["none"] if value is None else value for name, value in settings.items()}
+    # As JSON, which unlike TOML has a null.
+    return tomli_w.dumps(plain | {"env_kwargs": json.dumps(plain["env_kwargs"])})

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from a3c import values
+from a3c.agent_flags import add_agent, load_agent
 from a3c.cli import Arguments, run_command
 
 
@@ -16,25 +17,22 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def _parse(words: Sequence[str] | None) -> argparse.Namespace:
     arguments = Arguments("evaluate", __doc__)
-    arguments.add_argument("agent", help="a run folder (its best.pt, else latest.pt) or a checkpoint file")
+    add_agent(arguments)
     arguments.add_value("--episodes", values.count(1, 10**6), "games to play [30]", 30)
     arguments.add_value("--seed", values.count(0, 2**53), "names the games; evals.jsonl has each evaluation's [0]", 0)
     arguments.add_value("--device", values.device, "auto (CUDA, else the CPU), cpu, cuda or cuda:N [auto]", "auto")
-    arguments.add_value("--env", values.text, "play this task instead; needed for one that comes from a module")
-    arguments.add_argument("--greedy", action=argparse.BooleanOptionalAction, help="take the likeliest action")
     arguments.add_argument("--json", action="store_true", help="print the result as JSON")
     return arguments.parse_strictly(words)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    from a3c.runtime.agent import Agent
     from a3c.runtime.devices import choose_device
 
     device, warning = choose_device(options.device)
     if warning:
         print(f"warning: {warning}", file=sys.stderr)
-    agent = Agent(options.agent, **{"env": options.env} if options.env else {})
-    task = str(agent.config.protocol or agent.config.env)
+    agent = load_agent(options)
+    task = agent.spec.pipeline
     greedy = agent.config.eval_greedy if options.greedy is None else options.greedy
     print(f"task      {task}", file=sys.stderr)
     print(

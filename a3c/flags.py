@@ -12,9 +12,13 @@ from a3c.values import path
 
 def add_settings(arguments: Arguments) -> None:
     arguments.add_value("--config", path, "a TOML file of settings; flags override it", metavar="FILE")
-    defaults = recipe_settings(ATARI_RECIPE)
+    defaults = recipe_settings(ATARI_RECIPE) | {"recipe": "auto"}
     for name, setting in SETTINGS.items():
-        default = setting.metadata["none"] if defaults[name] is None else str(defaults[name])
+        default = (
+            setting.metadata["none"]
+            if defaults[name] is None
+            else str(defaults[name] if defaults[name] not in ((), {}) else "none")
+        )
         options: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
         about = f"{setting.metadata['help']} [{default}]"
         if setting.type in (bool, bool | None):

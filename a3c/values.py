@@ -1,11 +1,14 @@
 """Read values as people type them. A parser takes text or a TOML value, and raises ValueError saying what fits."""
 
+import ast
+import contextlib
 import difflib
+import json
 import math
 import numbers
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -101,6 +104,65 @@ def path(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not str(value).strip() or "\0" in str(value):
         raise ValueError("a path")
     return os.path.expanduser(value)  # noqa: PTH111 (pathlib raises where ~name is no user)
+
+
+def code_name(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[\w.]+:[\w.]+", value.strip()):
+        raise ValueError("module:name")
+    return value.strip()
+
+
+def choice_or_code(*names: str, marker: str) -> Parser:
+    """One of `names`, or module:name, or the `marker` that a run saves in place of a function."""
+
+    def parse(value: object) -> str:
+        try:
+            return marker if value == marker else code_name(value) if ":" in str(value) else choice(*names)(value)
+        except ValueError:
+            raise ValueError(
+                f"{', '.join(names)} or module:factory (the nearest is {nearest(_squeezed(value), names)})"
+            ) from None
+
+    return parse
+
+
+def several(parser: Parser, *, least: int = 0, most: int = 32) -> Parser:
+    """A tuple, from a list or from text with commas."""
+
+    def parse(value: object) -> tuple[Any, ...]:
+        items = value if isinstance(value, list | tuple) else re.findall(r"[^\s,\[\]()\"']+", str(value))
+        try:
+            if not least <= len(items) <= most:
+                parser(None)  # which says what an item is
+            return tuple(map(parser, items))
+        except ValueError as expected:
+            raise ValueError(f"a list of {least} to {most} items with commas between, each {expected}") from None
+
+    return parse
+
+
+def keywords(value: object) -> dict[str, Any]:
+    """Plain data under names, from a mapping, from JSON, or from text such as `g=9.8, name=4x4, slippery=false`."""
+    try:
+        if isinstance(value, str) and value.lstrip().startswith("{"):
+            value = _literal(value)
+        elif isinstance(value, str):
+            _, *words = before_and_words = re.split(r"(?:^|[,\s])\s*([A-Za-z_]\w*)\s*=", value.strip())
+            value = None if before_and_words[0] else dict(zip(words[::2], map(_literal, words[1::2]), strict=True))
+        if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+            return json.loads(json.dumps(dict(value)))
+    except (TypeError, ValueError, RecursionError):
+        pass
+    raise ValueError("NAME=VALUE pairs or a JSON object, of plain data (for anything else, use env_fn)")
+
+
+def _literal(words: str) -> Any:
+    """Read a value as JSON or Python spell it; what is neither is text."""
+    words = words.strip(", ")
+    for read in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return read(words)
+    return {"true": True, "false": False, "none": None}.get(words.lower(), words)
 
 
 def optional(parser: Parser, word: str) -> Parser:

@@ -1,13 +1,14 @@
 """One Atari game behind DeepMind's pipeline."""
 
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 from ale_py import Action, ALEInterface
 
 from envs.frames import FrameStack
 from envs.names import AtariProtocol, rom_path
-from envs.task import Outcome
+from envs.task import Outcome, TaskSpec
 
 
 def load_emulator(protocol: AtariProtocol, seed: int) -> ALEInterface:
@@ -35,8 +36,15 @@ class AtariGame:
         self._actions = self.ale.getMinimalActionSet()
         self._frames = FrameStack(self.ale)
         self._lives = 0
-        self.action_count = len(self._actions)
         self.observation = self._frames.stack
+        self.spec = TaskSpec(
+            shape=self.observation.shape,
+            dtype="uint8",
+            choices=(len(self._actions),),
+            frame_skip=protocol.frame_skip,
+            atari=True,
+            pipeline=str(protocol),
+        )
         self.preprocess_seconds = 0.0
 
     def reset(self) -> float:
@@ -47,7 +55,7 @@ class AtariGame:
         self._frames.restart()
         return float(reward)
 
-    def step(self, action: int) -> Outcome:
+    def step(self, action: Any) -> Outcome:
         ale, frames, button = self.ale, self._frames, self._actions[action]
         # A game that is over ignores `act` and keeps its last screen, so an ending inside the skip needs no branch.
         reward = 0

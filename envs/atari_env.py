@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from ale_py import ALEInterface
 from gymnasium import spaces
 
 from envs.atari import AtariGame
@@ -29,8 +30,12 @@ class AtariEnv(gymnasium.Env):
         self.render_mode = render_mode
         self._game = AtariGame(protocol, self.np_random)
         self._early_reward: float | None = None
-        self.action_space = spaces.Discrete(self._game.action_count)
+        self.action_space = spaces.Discrete(*self._game.spec.choices)
         self.observation_space = spaces.Box(0, 255, self._game.observation.shape, np.uint8)
+
+    @property
+    def ale(self) -> ALEInterface:
+        return self._game.ale
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -39,18 +44,18 @@ class AtariEnv(gymnasium.Env):
         if seed is not None:  # ALE reads its seed only when it loads a ROM
             self._game = AtariGame(self.protocol, self.np_random)
         self._early_reward = self._game.reset()
-        return self._game.observation.copy(), {"lives": self._game.ale.lives()}
+        return self._game.observation.copy(), {"lives": self.ale.lives()}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._early_reward is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        if not 0 <= action < self._game.action_count:
+        if not 0 <= action < self._game.spec.choices[0]:
             raise ValueError(f"action {action} is not in {self.action_space}")
         outcome = self._game.step(int(action))
         # What the no-ops earned goes with the first step, so that rewards add up to the game's score.
         reward, self._early_reward = outcome.reward + self._early_reward, 0.0
-        info = {"lives": self._game.ale.lives(), "life_lost": outcome.life_lost}
+        info = {"lives": self.ale.lives(), "life_lost": outcome.life_lost}
         return self._game.observation.copy(), reward, outcome.terminated, outcome.truncated, info
 
     def render(self) -> Any:
-        return self._game.ale.getScreenRGB() if self.render_mode else None
+        return self.ale.getScreenRGB() if self.render_mode else None

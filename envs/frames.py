@@ -15,7 +15,6 @@ from envs.extension import load_extension
 
 SIZE = 84
 STACK = 4
-_LUMA = np.array([299, 587, 114])  # ITU-R BT.601, in thousandths
 _UNIT = 2 * SIZE  # every bilinear weight is a whole number of these parts
 
 native = load_extension("envs._frames", Path(__file__).parent)
@@ -62,7 +61,7 @@ class FrameStack:
         self._known[self._screen] = 1
         known = np.flatnonzero(self._known)
         brighter = np.maximum(self._palette[known, None], self._palette[None, known])
-        self._grey[np.ix_(known, known)] = (brighter @ _LUMA + 500) // 1000
+        self._grey[np.ix_(known, known)] = luma(brighter)
 
 
 def absorb(screen: np.ndarray, kept: np.ndarray, dirty: np.ndarray, known: np.ndarray) -> bool:
@@ -75,14 +74,24 @@ def absorb(screen: np.ndarray, kept: np.ndarray, dirty: np.ndarray, known: np.nd
 
 def push(first: np.ndarray, last: np.ndarray, grey: np.ndarray, dirty: np.ndarray, stack: np.ndarray) -> None:
     """Drop the stack's oldest frame and append resize(grey(max(first, last)))."""
-    frame = grey.take(first.astype(np.uint16) << 8 | last)
-    frame = _shrink_rows(_shrink_rows(frame).T).T
     stack[..., :-1] = stack[..., 1:]
-    stack[..., -1] = (frame + _UNIT**2 // 2) // _UNIT**2
+    stack[..., -1] = resize(grey.take(first.astype(np.uint16) << 8 | last))
     dirty[:] = 0
 
 
-def _shrink_rows(image: np.ndarray) -> np.ndarray:
-    """Interpolate to 84 rows, with pixel centres at halves as in OpenCV. The result is `_UNIT` times too bright."""
+def luma(rgb: np.ndarray) -> np.ndarray:
+    """Grey by ITU-R BT.601, rounded."""
+    red, green, blue = np.moveaxis(rgb, -1, 0).astype(np.int32)
+    return (299 * red + 587 * green + 114 * blue + 500) // 1000
+
+
+def resize(grey: np.ndarray) -> np.ndarray:
+    """Bilinear to 84×84 bytes, exactly, with pixel centres at halves as in OpenCV."""
+    return ((_resize_rows(_resize_rows(grey).T).T + _UNIT**2 // 2) // _UNIT**2).astype(np.uint8)
+
+
+def _resize_rows(image: np.ndarray) -> np.ndarray:
+    """The result is `_UNIT` times too bright."""
     top, down = np.divmod((2 * np.arange(SIZE, dtype=np.int32) + 1) * len(image) - SIZE, _UNIT)
-    return (_UNIT - down[:, None]) * image[top] + down[:, None] * image[top + 1]
+    upper, lower = (image.take(rows, axis=0, mode="clip") for rows in (top, top + 1))
+    return (_UNIT - down[:, None]) * upper + down[:, None] * lower

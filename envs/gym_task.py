@@ -4,69 +4,62 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from ale_py.env import AtariEnv as RawAtariEnv
-from gymnasium import spaces
 
+from envs.actions import Actions
+from envs.atari_wrappers import Piped, emulator_of
 from envs.names import unknown_id_message
-from envs.task import Outcome, TaskError
+from envs.observations import Observations
+from envs.task import Action, Outcome, TaskError, TaskSpec
 
 
-def make_gym_env(env_id: str, **options: Any) -> gymnasium.Env:
+def make_gym_env(env_id: Any, **options: Any) -> gymnasium.Env:
     """`gymnasium.make`, with its failures put in one line."""
     try:
-        return gymnasium.make(env_id, disable_env_checker=True, **options)
+        return gymnasium.make(env_id, **{"disable_env_checker": True} | options)
     except gymnasium.error.UnregisteredEnv:
         raise TaskError(unknown_id_message(env_id.rpartition(":")[2])) from None
-    except (gymnasium.error.Error, ImportError, ValueError) as error:
-        raise TaskError(f"cannot make {env_id}: {error}") from None
+    except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
+        raise TaskError(f"cannot make {getattr(env_id, 'id', env_id)}: {error}") from None
 
 
 class GymTask:
-    """Takes Discrete actions, and observations that are vectors or uint8 images with channels last."""
+    """Takes what `ensure_pipeline` returns, so that no Atari game can come here without that check."""
 
-    preprocess_seconds = 0.0
+    preprocess_seconds = 0.0  # too little to be worth timing apart from the environment
 
-    def __init__(self, env: gymnasium.Env, rng: np.random.Generator) -> None:
-        if isinstance(env.unwrapped, RawAtariEnv):
-            raise TaskError(
-                "this is an Atari game, which would miss its preprocessing: name the game itself, like Pong"
-            )
-        if not isinstance(env.action_space, spaces.Discrete):
-            raise TaskError(f"the action space {env.action_space} is not supported; Discrete is")
-        self._env = env
+    def __init__(self, piped: Piped, rng: np.random.Generator) -> None:
+        self._env = env = piped.env
+        self._observations, self._actions = Observations(env.observation_space), Actions(env.action_space)
         self._seed: int | None = int(rng.integers(2**31))
-        self.first_action = int(env.action_space.start)
-        self.action_count = int(env.action_space.n)
-        self.observation = _observation_buffer(env.observation_space)
+        self._ale, self._lives = emulator_of(env), 0
+        self.spec = TaskSpec(
+            shape=self._observations.shape,
+            dtype=self._observations.dtype,
+            choices=self._actions.choices,
+            controls=self._actions.controls,
+            frame_skip=piped.frame_skip,
+            atari=piped.atari,
+            pipeline=f"{' > '.join([*piped.stages, str(self._observations)])}; actions {self._actions}",
+        )
+        self.observation = np.zeros(self.spec.shape, self.spec.dtype)
 
     def reset(self) -> float:
-        observation, _ = self._env.reset(seed=self._seed)
-        self._seed = None
-        self._keep(observation)
+        started = self._env.reset(seed=self._seed)
+        if not isinstance(started, tuple) or len(started) != 2:
+            raise TaskError("the environment's reset must return (observation, info), as Gymnasium's do")
+        self._seed, self._lives = None, self._ale.lives() if self._ale else 0
+        self._observations.encode(started[0], self.observation)
         return 0.0
 
-    def step(self, action: int) -> Outcome:
-        observation, reward, terminated, truncated, _ = self._env.step(self.first_action + action)
-        self._keep(observation)
-        return Outcome(float(reward), bool(terminated), bool(truncated and not terminated), False)
+    def step(self, action: Action) -> Outcome:
+        stepped = self._env.step(self._actions.decode(action))
+        if len(stepped) != 5:
+            raise TaskError("the environment's step must return (observation, reward, terminated, truncated, info)")
+        observation, reward, terminated, truncated, _ = stepped
+        self._observations.encode(observation, self.observation)
+        lives_before, self._lives = self._lives, self._ale.lives() if self._ale else 0
+        reward = reward.item() if isinstance(reward, np.ndarray) else reward
+        return Outcome(float(reward), bool(terminated), bool(truncated and not terminated), self._lives < lives_before)
 
     def close(self) -> None:
         self._env.close()
-
-    def _keep(self, observation: np.ndarray) -> None:
-        if np.shape(observation) != self.observation.shape:
-            raise TaskError(
-                f"an observation has shape {np.shape(observation)}, but its space has {self.observation.shape}"
-            )
-        np.copyto(self.observation, observation, casting="same_kind")
-
-
-def _observation_buffer(space: gymnasium.Space) -> np.ndarray:
-    if isinstance(space, spaces.Box):
-        if len(space.shape) == 1:
-            return np.zeros(space.shape, np.float32)
-        if len(space.shape) == 3 and space.dtype == np.uint8 and space.shape[2] < min(space.shape[:2]):
-            return np.zeros(space.shape, np.uint8)
-    raise TaskError(
-        f"the observation space {space} is not supported; a Box of vectors, or of uint8 images with channels last, is"
-    )

@@ -1,8 +1,12 @@
 """The interface that an actor plays through."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
+
+Action = int | Sequence[int] | Sequence[float]  # one choice, several, or controls
 
 
 class TaskError(ValueError):
@@ -16,16 +20,44 @@ class Outcome(NamedTuple):
     life_lost: bool
 
 
+@dataclass(frozen=True, kw_only=True)
+class TaskSpec:
+    """What a network must know of a task. Two are equal if the same network fits both."""
+
+    shape: tuple[int, ...]  # of an observation: [size], or [height, width, channels]
+    dtype: str  # "uint8" for an image of bytes, else "float32"
+    choices: tuple[int, ...] = ()  # an action is one pick from each of these numbers of options,
+    controls: int = 0  # or this many real numbers, with -1 and 1 at the bounds
+    frame_skip: int = 1
+    atari: bool = field(default=False, compare=False)
+    pipeline: str = field(default="", compare=False)  # from the raw environment to an observation, in words
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+    def random_action(self, rng: np.random.Generator) -> Action:
+        if self.controls:
+            return rng.uniform(-1, 1, self.controls).tolist()
+        picks = rng.integers(self.choices).tolist()
+        return picks if len(picks) > 1 else picks[0]
+
+    def __str__(self) -> str:
+        actions = f"{self.controls} continuous" if self.controls else " x ".join(map(str, self.choices))
+        skip = f", every {self.frame_skip} frames," if self.frame_skip > 1 else ""
+        return f"{self.dtype} {list(self.shape)} observations{skip} and {actions} actions"
+
+
 class Task(Protocol):
     """One environment, reduced to what the hot loop needs."""
 
-    action_count: int
-    observation: np.ndarray  # uint8 [height, width, channels] or float32 [size]; rewritten by reset and step
+    spec: TaskSpec
+    observation: np.ndarray  # rewritten by reset and step
     preprocess_seconds: float  # spent on observations so far
 
     def reset(self) -> float:
         """Start an episode. Return the reward collected before the first action."""
 
-    def step(self, action: int) -> Outcome: ...
+    def step(self, action: Action) -> Outcome: ...
 
     def close(self) -> None: ...

@@ -5,10 +5,10 @@ from a3c.engines.engine import Engine
 from a3c.engines.native.engine import NativeEngine, why_not_native
 from a3c.engines.native.loading import instruction_set
 from a3c.errors import BadInput
-from a3c.models import Network
+from a3c.models import Model, Network
 
 
-def choose_engine(wanted: str, model: Network) -> tuple[str, str]:
+def choose_engine(wanted: str, model: Model) -> tuple[str, str]:
     """Turn "auto", "native" or "torch" into one of the last two, and a line that says why."""
     if wanted == "torch":
         return "torch", "torch, as asked"
@@ -20,8 +20,9 @@ def choose_engine(wanted: str, model: Network) -> tuple[str, str]:
     return "torch", f"torch, which is several times slower than native, since {obstacle}"
 
 
-def make_engine(kind: str, shared: Network, *, lanes: int, steps: int, first_tile: float = 0.0) -> Engine:
+def make_engine(kind: str, shared: Model, *, lanes: int, steps: int, first_tile: float = 0.0) -> Engine:
     """Make an engine for rollouts of up to `steps` observations. See `NativeEngine` for `first_tile`."""
     if kind == "native":
+        assert isinstance(shared, Network)
         return NativeEngine(shared, lanes=lanes, steps=steps, first_tile=first_tile)
     return TorchEngine(shared)

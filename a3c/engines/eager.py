@@ -4,39 +4,56 @@ import copy
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from a3c.engines.engine import apply_through_optimizer, copy_weights
+from a3c.engines.engine import apply_through_optimizer, copy_tensors, copy_weights
+from a3c.models import Model
 from shared_optim import SharedOptimizer
 
 
 class TorchEngine:
-    def __init__(self, shared: nn.Module, device: str = "cpu") -> None:
+    def __init__(self, shared: Model, device: str = "cpu") -> None:
         self.shared = shared
         self.local = copy.deepcopy(shared).to(device)
         self._device = device
         self._observations: list[Tensor] = []
-        self._gradients: list[list[Tensor]] = []
+        self._states: list[Tensor] = []
+        self._gradients: list[list[Tensor | None]] = []
 
     def pull(self) -> None:
         copy_weights(source=self.shared, target=self.local)
 
     @torch.no_grad()
-    def act(self, observations: np.ndarray, step: int) -> np.ndarray:
+    def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         self._observations[step:] = [torch.tensor(observations, device=self._device)]
-        return self.local(self._observations[step]).cpu().numpy()
+        self._states[step:] = [torch.tensor(state, device=self._device)]
+        outputs, following = self.local(self._observations[step], self._states[step])
+        return outputs.cpu().numpy(), following.cpu().numpy().copy()
 
-    def backward(self, output_grads: np.ndarray) -> np.ndarray:
+    def backward(self, output_grads: np.ndarray, carried: np.ndarray) -> np.ndarray:
         by_lane = torch.stack(self._observations[: len(output_grads)], dim=1)
-        parameters = list(self.local.parameters())
-        self._gradients = [
-            list(torch.autograd.grad(self.local(observations), parameters, torch.from_numpy(output_grads[:, lane])))
-            for lane, observations in enumerate(by_lane)
-        ]
-        return np.array([torch.nn.utils.get_total_norm(gradients).item() for gradients in self._gradients])
+        self._gradients = []
+        for lane, observations in enumerate(by_lane):
+            self.local.zero_grad()
+            outputs = self.local.unroll(observations, self._states[0][lane], torch.from_numpy(carried[:, lane]))
+            outputs.backward(torch.from_numpy(output_grads[:, lane]))
+            self._gradients.append([p.grad if p.grad is None else p.grad.to_dense() for p in self.local.parameters()])
+        reached = ([part for part in gradients if part is not None] for gradients in self._gradients)
+        return np.array([torch.nn.utils.get_total_norm(gradients).item() for gradients in reached])
 
-    def gradients(self, lane: int) -> list[Tensor]:
+    def gradients(self, lane: int) -> list[Tensor | None]:
         return self._gradients[lane]
 
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
+        if self.local.tracks_buffers and scales.all():
+            self._update_buffers()
         apply_through_optimizer(self, optimizer, scales.tolist())
+
+    @torch.no_grad()
+    def _update_buffers(self) -> None:
+        """Show the rollout to the model in training mode, starting from the newest shared buffers."""
+        copy_tensors(sources=self.shared.buffers(), targets=self.local.buffers())
+        self.local.train()(torch.cat(self._observations), torch.cat(self._states))
+        self.local.eval()
+        if all(buffer.isfinite().all() for buffer in self.local.buffers()):
+            copy_tensors(sources=self.local.buffers(), targets=self.shared.buffers())

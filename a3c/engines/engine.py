@@ -1,12 +1,13 @@
 """What both engines do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from a3c.models import Model
 from shared_optim import SharedOptimizer, link_grads
 
 
@@ -18,22 +19,28 @@ class Engine(Protocol):
     """
 
     @property
-    def local(self) -> nn.Module: ...
+    def local(self) -> Model: ...
 
     @property
-    def shared(self) -> nn.Module: ...
+    def shared(self) -> Model: ...
 
     def pull(self) -> None:
         """Copy the shared weights."""
 
-    def act(self, observations: np.ndarray, step: int) -> np.ndarray:
-        """Return outputs [lanes, outputs], valid until the next call. Steps go in order; the last may be redone."""
+    def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return outputs [lanes, outputs], valid until the next call, and the next state [lanes, state_size].
 
-    def backward(self, output_grads: np.ndarray) -> np.ndarray:
-        """Take the gradient of the first T steps' outputs, [T, lanes, outputs]; return each lane's gradient norm."""
+        Steps go in order; the last may be redone.
+        """
 
-    def gradients(self, lane: int) -> list[Tensor]:
-        """Return a lane's gradient, dense and in the order of the parameters."""
+    def backward(self, output_grads: np.ndarray, carried: np.ndarray) -> np.ndarray:
+        """Take the gradient of the first T steps' outputs, [T, lanes, outputs]; return each lane's gradient norm.
+
+        `carried` [T, lanes] is 0 where the state that a step returned was replaced by zeros.
+        """
+
+    def gradients(self, lane: int) -> list[Tensor | None]:
+        """Return a lane's gradient, dense and in the order of the parameters; None for a frozen or unused one."""
 
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
         """Step once per lane, on its gradient times its scale, then `pull`. A lane whose scale is 0 is left out."""
@@ -44,13 +51,17 @@ def apply_through_optimizer(engine: Engine, optimizer: SharedOptimizer, scales: 
     for lane, scale in enumerate(scales):
         if scale:
             for parameter, gradient in zip(engine.local.parameters(), engine.gradients(lane), strict=True):
-                parameter.grad = gradient * scale
+                parameter.grad = None if gradient is None else gradient * scale
             link_grads(engine.local, engine.shared)
             optimizer.step()
     engine.pull()
 
 
-@torch.no_grad()
 def copy_weights(*, source: nn.Module, target: nn.Module) -> None:
-    for theirs, ours in zip(source.parameters(), target.parameters(), strict=True):
-        ours.copy_(theirs)
+    copy_tensors(sources=(*source.parameters(), *source.buffers()), targets=(*target.parameters(), *target.buffers()))
+
+
+@torch.no_grad()
+def copy_tensors(*, sources: Iterable[Tensor], targets: Iterable[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)

@@ -1,13 +1,14 @@
-"""The built-in networks: convolutions, then dense layers, then one linear head."""
+"""The built-in networks: convolutions, dense layers, perhaps an LSTM, then one linear head."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from a3c.errors import BadInput
-from shared_optim import flat_like
+from a3c.models.model import Model
 
 # (channels, kernel, stride) of each convolution, and the width of each dense layer.
 ARCHITECTURES: dict[str, tuple[list[tuple[int, int, int]], list[int]]] = {
@@ -17,11 +18,65 @@ ARCHITECTURES: dict[str, tuple[list[tuple[int, int, int]], list[int]]] = {
 }
 
 
-class Network(nn.Module):
-    """Maps observations [N, *input_shape] to outputs [N, output_count], whose meaning is the algorithm's.
+class Affine(NamedTuple):
+    weight: Tensor
+    bias: Tensor
 
-    Images are uint8 with channels last. The network sees each pixel's distance from `background`, where there is
-    one, scaled so that 255 becomes `pixel_scale`.
+
+class Tower(nn.Module):
+    """One stack of layers. The LSTM is as wide as the layer below it, and its state is h, then c."""
+
+    def __init__(
+        self, architecture: str, input_shape: tuple[int, ...], outputs: int, hidden: Sequence[int] | None, lstm: bool
+    ) -> None:
+        super().__init__()
+        convolutions, widths = ARCHITECTURES[architecture]
+        *image, channels = input_shape
+        if convolutions and not image:
+            raise BadInput(f"the {architecture} model takes images, not vectors of {channels}: use --model mlp")
+        self.convs, self.hidden = nn.ModuleList(), nn.ModuleList()
+        for out_channels, kernel, stride in convolutions:
+            if min(image) < kernel:
+                raise BadInput(
+                    f"images of shape {list(input_shape)} are too small for {architecture}: use --model paper"
+                )
+            self.convs.append(nn.Conv2d(channels, out_channels, kernel, stride))
+            image, channels = [(side - kernel) // stride + 1 for side in image], out_channels
+        sizes = [channels * math.prod(image), *(hidden or widths)]
+        self.hidden.extend(map(nn.Linear, sizes, sizes[1:]))
+        self.lstm = nn.LSTMCell(sizes[-1], sizes[-1]) if lstm else None
+        self.head = nn.Linear(sizes[-1], outputs)
+
+        for weight, _ in self.affine_maps():  # shapes stay torch's, while memory takes the order that the kernels read
+            weight.data = torch_order(kernel_order(weight.data).contiguous())
+
+    def affine_maps(self) -> list[Affine]:
+        """From the input to the head; an LSTM has two, for its input and then for its h."""
+        pairs = [(layer.weight, layer.bias) for layer in (*self.convs, *self.hidden)]
+        if self.lstm:
+            pairs += [(self.lstm.weight_ih, self.lstm.bias_ih), (self.lstm.weight_hh, self.lstm.bias_hh)]
+        return [Affine(*pair) for pair in (*pairs, (self.head.weight, self.head.bias))]  # type: ignore[arg-type]
+
+    def activations(self, x: Tensor) -> Iterator[Tensor]:
+        """Yield the output of each ReLU in turn."""
+        x = x.permute(0, 3, 1, 2) if self.convs else x
+        for conv in self.convs:
+            yield (x := conv(x).relu())
+        for dense in self.hidden:
+            yield (x := dense(x.flatten(1)).relu())
+
+    def finish(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.lstm:
+            return self.head(features), state
+        h, c = self.lstm(features, state.chunk(2, dim=1))
+        return self.head(h), torch.cat([h, c], dim=1)
+
+
+class Network(Tower, Model):
+    """A tower, and with `separate_critic` a second one that gives the value.
+
+    Floats go in as they are. Bytes become each pixel's distance from `background`, where there is one, scaled so
+    that 255 is `pixel_scale`.
     """
 
     background: Tensor | None
@@ -30,77 +85,63 @@ class Network(nn.Module):
         self,
         architecture: str,
         input_shape: tuple[int, ...],
-        output_count: int,
+        policy_size: int,
         *,
-        pixel_scale: float = 1.0,
+        hidden: Sequence[int] | None = None,
+        lstm: bool = False,
+        separate_critic: bool = False,
+        pixel_scale: float | None = None,  # None for inputs that are floats
         with_background: bool = False,
     ) -> None:
-        super().__init__()
-        convolutions, widths = ARCHITECTURES[architecture]
-        if len(input_shape) != (3 if convolutions else 1):
-            fitting = "--model mlp or --recipe control" if convolutions else "--model paper or --recipe deepmind"
-            raise BadInput(f"the {architecture} model cannot take observations of shape {input_shape}: use {fitting}")
+        super().__init__(architecture, input_shape, policy_size + (not separate_critic), hidden, lstm)
+        self.critic = Tower(architecture, input_shape, 1, hidden, lstm) if separate_critic else None
         self.input_shape = input_shape
-        self.pixel_unit = pixel_scale / 255
+        self.state_size = 2 * self.head.in_features * len(self.towers()) * lstm
+        self.pixel_unit = None if pixel_scale is None else pixel_scale / 255
         self.register_buffer("background", torch.zeros(input_shape, dtype=torch.uint8) if with_background else None)
 
-        *image, channels = input_shape
-        self.convs, self.hidden = nn.ModuleList(), nn.ModuleList()
-        for out_channels, kernel, stride in convolutions:
-            if min(image) < kernel:
-                raise BadInput(f"images of shape {input_shape} are too small for the {architecture} model")
-            self.convs.append(nn.Conv2d(channels, out_channels, kernel, stride))
-            image, channels = [(side - kernel) // stride + 1 for side in image], out_channels
-        sizes = [channels * math.prod(image), *widths]
-        self.hidden.extend(map(nn.Linear, sizes, widths))
-        self.head = nn.Linear(sizes[-1], output_count)
+    def towers(self) -> list[Tower]:
+        return [self, self.critic] if self.critic else [self]
 
-        for layer in self.layers():  # shapes stay torch's, while memory takes the order that the kernels read
-            layer.weight.data = torch_order(kernel_order(layer.weight.data).contiguous())
-
-    def layers(self) -> list[nn.Conv2d | nn.Linear]:
-        return [module for module in self.modules() if isinstance(module, nn.Conv2d | nn.Linear)]
-
-    def activations(self, observations: Tensor) -> Iterator[Tensor]:
-        """Yield the output of each ReLU in turn."""
+    def inputs(self, observations: Tensor) -> Tensor:
         x = observations.to(self.head.weight.dtype)
         if self.background is not None:
             x = (x - self.background).abs()
-        if self.convs:
-            x = x.permute(0, 3, 1, 2) * self.pixel_unit
-        for conv in self.convs:
-            yield (x := conv(x).relu())
-        for dense in self.hidden:
-            yield (x := dense(x.flatten(1)).relu())
+        return x if self.pixel_unit is None else x * self.pixel_unit
+
+    def encode(self, observations: Tensor) -> Tensor:
+        x = self.inputs(observations)
+        return torch.stack([[*tower.activations(x)][-1] for tower in self.towers()], dim=1)
+
+    def decide(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.critic:
+            return self.finish(features[:, 0], state)
+        halves = map(Tower.finish, self.towers(), features.unbind(1), state.tensor_split(2, dim=1))
+        outputs, states = zip(*halves, strict=True)
+        return torch.cat(outputs, dim=1), torch.cat(states, dim=1)
 
     @torch.no_grad()
     def activation_bytes(self) -> int:
         """The size of all the activations of one observation."""
-        return sum(activation.nbytes for activation in self.activations(torch.zeros(1, *self.input_shape)))
-
-    def forward(self, observations: Tensor) -> Tensor:
-        *_, features = self.activations(observations)
-        return self.head(features)
+        activations = self.activations(torch.zeros(1, *self.input_shape))
+        return len(self.towers()) * sum(activation.nbytes for activation in activations) + 40 * self.state_size
 
     @torch.no_grad()
     def initialise(self, scheme: str, seed: int) -> None:
         generator = torch.Generator().manual_seed(seed)
-        for layer in self.layers():
-            assert layer.bias is not None
-            unit = layer.weight[0].numel() ** -0.5
-            if scheme == "uniform":
-                layer.weight.uniform_(-unit, unit, generator=generator)
-                layer.bias.uniform_(-unit, unit, generator=generator)
-            else:  # a small head starts the policy near uniform
-                layer.weight.normal_(0, unit * (0.1 if layer is self.head else math.sqrt(2)), generator=generator)
-                layer.bias.zero_()
-
-    def share_memory(self) -> "Network":
-        """Move everything to shared memory, the parameters as views of one buffer."""
-        tensors = [*self.parameters(), *self.buffers()]
-        for tensor, view in zip(tensors, flat_like(tensors, shared=True), strict=True):
-            tensor.data = view.copy_(tensor.data)
-        return self
+        for tower in self.towers():
+            before_relu = len(tower.convs) + len(tower.hidden)
+            for depth, (weight, bias) in enumerate(tower.affine_maps()):
+                unit = weight[0].numel() ** -0.5
+                if scheme == "uniform":
+                    weight.uniform_(-unit, unit, generator=generator)
+                    bias.uniform_(-unit, unit, generator=generator)
+                else:  # a small head starts the policy near uniform
+                    gain = math.sqrt(2) if depth < before_relu else 0.1 if weight is tower.head.weight else 1
+                    weight.normal_(0, unit * gain, generator=generator)
+                    bias.zero_()
+            if tower.lstm:  # start by remembering
+                tower.lstm.bias_hh.chunk(4)[1].add_(1)
 
 
 def kernel_order(weight: Tensor) -> Tensor:

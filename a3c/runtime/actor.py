@@ -4,73 +4,100 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
 from a3c.algorithms import ActorCritic, Rollout
 from a3c.config import Config
 from a3c.engines import Engine
+from a3c.models import Moments, Normalisers
+from a3c.models.normalisers import LIMIT
 from envs import Task
 
 
 class Actor:
-    """After `next`, `episodes` holds the (score, length) of those that ended, and `tally` what was counted."""
+    """After `next`, `episodes` holds the (score, length) of those that ended, `tally` what was counted, and
+    `moments` what the normalisers should learn, by name.
+    """
 
     def __init__(
-        self, config: Config, tasks: Sequence[Task], engine: Engine, algorithm: ActorCritic, rng: np.random.Generator
+        self,
+        config: Config,
+        tasks: Sequence[Task],
+        engine: Engine,
+        algorithm: ActorCritic,
+        normalisers: Normalisers,
+        rng: np.random.Generator,
     ) -> None:
         self._config, self._tasks, self._engine, self._algorithm, self._rng = config, tasks, engine, algorithm, rng
+        self._normalisers = normalisers
         self._scores = [task.reset() for task in tasks]
-        self._lengths = [0] * len(tasks)
+        self._lengths, self._returns = [0] * len(tasks), [0.0] * len(tasks)
         self._observations = np.stack([task.observation for task in tasks])
-        self._may_hold_nan = self._observations.dtype.kind == "f"
+        # What the engine had before the present observations, and what it made of them. Being NumPy, neither
+        # keeps a graph, so the state is carried from rollout to rollout but no gradient is.
+        self._state = self._next_state = np.zeros((len(tasks), engine.local.state_size), np.float32)
         self._faults: dict[int, str] = {}
         self.episodes: list[tuple[float, int]] = []
         self.tally: dict[str, float] = {}
+        self.moments: dict[str, Moments] = {}
 
     def next(self) -> Rollout:
         config, shape = self._config, (self._config.t_max, len(self._tasks))
-        self.episodes, self.tally, self._faults = [], defaultdict(float), {}
-        actions, rewards = np.empty(shape, np.int64), np.empty(shape, np.float32)
-        discounts = np.full(shape, config.gamma, np.float32)
         began, preprocessed = perf_counter(), sum(task.preprocess_seconds for task in self._tasks)
+        self.episodes, self.tally, self._faults = [], defaultdict(float), {}
+        self._normalise, self._reward_scale = self._normalisers.observation_map(), self._normalisers.reward_scale()
+        rewards, discounts = np.empty(shape, np.float32), np.full(shape, config.gamma, np.float32)
+        carried = np.ones(shape, np.float32)
 
-        outputs = [self._act(0)]
+        outputs, actions = [self._act(0)], []
+        seen: dict[str, list[Any]] = {name: [] for name, _ in self._normalisers.named_children()}
         for t in range(config.t_max):
-            actions[t] = self._algorithm.choose(outputs[t], self._rng)
-            self._step(t, actions[t].tolist(), rewards[t], discounts[t])
+            actions.append(self._algorithm.choose(outputs[t], self._rng))
+            if "observations" in seen:
+                seen["observations"].append(self._observations.copy())
+            ended = self._step(t, actions[t].tolist(), rewards[t], discounts[t])
+            if "returns" in seen:
+                seen["returns"].append(np.array(self._returns)[:, None])
+            for lane in ended:
+                self._restart(lane)
+                carried[t, lane] = 0
             outputs.append(self._act(t + 1))
+        self.moments = {} if self._faults else {name: Moments.of(np.array(values)) for name, values in seen.items()}
 
         tally = self.tally
         tally["forward_seconds"] = perf_counter() - began - tally["emulator_seconds"]
         tally["preprocess_seconds"] = sum(task.preprocess_seconds for task in self._tasks) - preprocessed
         tally["emulator_seconds"] -= tally["preprocess_seconds"]
         return Rollout(
-            outputs=np.array(outputs), actions=actions, rewards=rewards, discounts=discounts, faults=self._faults
+            outputs=np.array(outputs),
+            actions=np.array(actions),
+            rewards=rewards,
+            discounts=discounts,
+            carried=carried,
+            faults=self._faults,
         )
 
     def _act(self, step: int) -> np.ndarray:
-        if self._may_hold_nan and not np.isfinite(self._observations).all():
-            for lane in np.flatnonzero(~np.isfinite(self._observations).all(axis=1)).tolist():
-                self._faults.setdefault(lane, "observation")
-        return self._engine.act(self._observations, step).copy()
+        observations, faulty = without_faults(self._observations)
+        for lane in faulty:
+            self._faults.setdefault(lane, "observation")
+        outputs, self._next_state = self._engine.act(self._normalise(observations), self._state, step)
+        return outputs.copy()
 
-    def _step(self, t: int, actions: list[int], rewards: np.ndarray, discounts: np.ndarray) -> None:
-        """Play one action in each lane, and fill in this step's rewards and discounts."""
+    def _step(self, t: int, actions: list[Any], rewards: np.ndarray, discounts: np.ndarray) -> list[int]:
+        """Play one action in each lane, and fill in this step's rewards and discounts. Return the lanes that ended."""
         config, began = self._config, perf_counter()
-        limit = config.reward_clip or math.inf
+        self._state = self._next_state
         ended, cut_short = [], []
         for lane, (task, action) in enumerate(zip(self._tasks, actions, strict=True)):
             reward, terminated, truncated, life_lost = task.step(action)
             self._observations[lane] = task.observation
             self._scores[lane] += reward
             self._lengths[lane] += 1
-            if reward:
-                self.tally["rewards"] += 1
-                if not math.isfinite(reward):  # before the clip, which would make infinity a plausible 1
-                    self._faults.setdefault(lane, "reward")
-                reward = max(-limit, min(limit, reward))
-            rewards[lane] = reward
+            self._returns[lane] *= config.gamma
+            rewards[lane] = self._learning_reward(lane, reward) if reward else 0
             if terminated or (life_lost and config.life_loss_ends_return):
                 discounts[lane] = 0
             elif truncated:
@@ -82,12 +109,28 @@ class Actor:
         if cut_short:  # bootstrap from the last observation, before the reset replaces it
             rewards[cut_short] += config.gamma * self._algorithm.value(self._act(t + 1))[cut_short]
             discounts[cut_short] = 0
-        for lane in ended:
-            self._restart(lane)
+        return ended
+
+    def _learning_reward(self, lane: int, reward: float) -> float:
+        self.tally["rewards"] += 1
+        if not math.isfinite(reward):  # before the clip, which would make infinity a plausible 1
+            self._faults.setdefault(lane, "reward")
+            return 0.0
+        if limit := self._config.reward_clip:
+            reward = max(-limit, min(limit, reward))
+        self._returns[lane] += reward
+        return max(-LIMIT, min(LIMIT, reward * self._reward_scale)) if self._config.normalize_rewards else reward
 
     def _restart(self, lane: int) -> None:
         began = perf_counter()
         self.episodes.append((self._scores[lane], self._lengths[lane]))
-        self._scores[lane], self._lengths[lane] = self._tasks[lane].reset(), 0
-        self._observations[lane] = self._tasks[lane].observation
+        self._scores[lane], self._lengths[lane], self._returns[lane] = self._tasks[lane].reset(), 0, 0.0
+        self._observations[lane], self._state[lane] = self._tasks[lane].observation, 0
         self.tally["emulator_seconds"] += perf_counter() - began
+
+
+def without_faults(observations: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Put zeros for NaN and infinity, which an LSTM would never forget. Also return the lanes that had any."""
+    if observations.dtype.kind != "f" or (finite := np.isfinite(observations)).all():
+        return observations, []
+    return np.where(finite, observations, 0), np.flatnonzero(~finite.reshape(len(finite), -1).all(axis=1)).tolist()

@@ -7,59 +7,70 @@ import gymnasium
 import numpy as np
 import torch
 
-from a3c.algorithms import ActorCritic
 from a3c.errors import BadInput
 from a3c.runtime.checkpoint import Checkpoint
 from a3c.runtime.evaluation import play_games
-from a3c.runtime.parts import make_network, make_task
+from a3c.runtime.parts import make_algorithm, make_model, make_normalisers
 from a3c.runtime.seeds import Stream, stream
-from envs import AtariEnv
-from envs.gym_task import make_gym_env
+from a3c.runtime.tasks import make_env, sample_task
+from envs import TaskError
+from envs.actions import Actions
+from envs.observations import Observations
+
+SHIPPED = Path(__file__).parent.parent / "agents"
 
 
 class Agent:
     """`config` is the run's, `model` its torch network, and `steps` how long it had trained."""
 
     def __init__(self, source: str | Path, **changes: Any) -> None:
-        self.file = _find_checkpoint(Path(source).expanduser())
+        self.file = _find_checkpoint(source)
         checkpoint = Checkpoint.read(self.file)
         self.config, self.steps = checkpoint.config(changes), checkpoint.progress.steps
-        self._rng = stream(self.config.seed, Stream.GAME)
-        task = make_task(self.config, self._rng)
-        task.close()
-        checkpoint.check_task(task.observation.shape, task.action_count)
-        self._first_action, self._dtype = getattr(task, "first_action", 0), task.observation.dtype
-        self.model = make_network(self.config, checkpoint.observation_shape, checkpoint.action_count)
-        checkpoint.restore(self.model)
+        try:
+            sample = sample_task(self.config)
+            with self.make_env() as env:
+                self._observations, self._actions = Observations(env.observation_space), Actions(env.action_space)
+        except TaskError as error:
+            raise BadInput(str(error)) from None
+        checkpoint.check_task(sample.spec)
+        self.spec = sample.spec
+        self._normalisers = make_normalisers(self.config, sample)
+        self.model = make_model(self.config, sample, self._normalisers)
+        checkpoint.restore(self.model, self._normalisers)
+        self._algorithm = make_algorithm(self.config, self.spec)
+        self.reset(self.config.seed)
 
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
         """Return the task as evaluation plays it."""
-        if protocol := self.config.protocol:
-            return AtariEnv(protocol, render_mode)
-        return make_gym_env(self.config.env, **{"render_mode": render_mode} if render_mode else {})
+        return make_env(self.config, render_mode)
 
     def reset(self, seed: int | None = None) -> None:
-        """Call it when an episode starts. A seed makes the sampled actions repeatable."""
+        """Call it when an episode starts: it clears an LSTM's memory. A seed makes the sampled actions repeatable."""
+        self._state = torch.zeros(1, self.model.state_size)
         if seed is not None:
             self._rng = stream(seed, Stream.GAME)
 
     @torch.no_grad()
-    def act(self, observation: np.ndarray, *, greedy: bool | None = None) -> int:
-        """Return an action for one observation of `make_env()`."""
-        observation, shape = np.asarray(observation), self.model.input_shape
-        if observation.shape != shape or (self._dtype == np.uint8 and observation.dtype != np.uint8):
-            raise BadInput(
-                f"this agent takes {self._dtype} {list(shape)}, as agent.make_env() gives it, "
-                f"not {observation.dtype} {list(observation.shape)}"
-            )
-        outputs = self.model(torch.from_numpy(observation.astype(self._dtype))[None])[0].numpy()
+    def act(self, observation: Any, *, greedy: bool | None = None) -> Any:
+        """Return an action, ready for `step`, for one observation of `make_env()`."""
+        encoded = np.empty((1, *self.spec.shape), self.spec.dtype)
+        try:
+            self._observations.encode(observation, encoded[0])
+        except TaskError as error:
+            raise BadInput(f"{error}: this agent takes what agent.make_env() gives ({self.spec.pipeline})") from None
+        if not np.isfinite(encoded).all():
+            raise BadInput("the observation holds a NaN or an infinity")
+        outputs, self._state = self.model(torch.from_numpy(self._normalisers.observation_map()(encoded)), self._state)
         greedy = self.config.eval_greedy if greedy is None else greedy
-        return self._first_action + int(ActorCritic.choose(outputs, None if greedy else self._rng))
+        return self._actions.decode(self._algorithm.choose(outputs[0].numpy(), None if greedy else self._rng).tolist())
 
     def evaluate(self, episodes: int, *, seed: int = 0, greedy: bool | None = None, device: str = "cpu") -> list[float]:
         """Play whole games as the evaluator does, and return their scores."""
         greedy = self.config.eval_greedy if greedy is None else greedy
-        games = play_games(self.config, self.model, episodes=episodes, seed=seed, greedy=greedy, device=device)
+        games = play_games(
+            self.config, self.model, self._normalisers, episodes=episodes, seed=seed, greedy=greedy, device=device
+        )
         while True:
             try:
                 next(games)
@@ -67,11 +78,19 @@ class Agent:
                 return finished.value
 
 
-def _find_checkpoint(source: Path) -> Path:
+def _find_checkpoint(name: str | Path) -> Path:
+    source = Path(name).expanduser()
+    if not source.exists():
+        shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.pt"))}
+        if str(name).lower() not in shipped:
+            raise BadInput(
+                f"there is no run folder or checkpoint {source}; the shipped agents are {', '.join(shipped)}"
+            )
+        return shipped[str(name).lower()]
     if not source.is_dir():
         return source
-    for name in ("best.pt", "latest.pt"):
-        if (source / name).exists():
-            return source / name
+    for file in (source / "best.pt", source / "latest.pt"):
+        if file.exists():
+            return file
     runs = sorted(file.parent for file in source.glob("*/latest.pt"))
     raise BadInput(f"{source} holds neither best.pt nor latest.pt" + (f"; did you mean {runs[-1]}?" if runs else ""))

@@ -12,10 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from a3c.config import Config
+from a3c.config import Config, flag, parse_settings
 from a3c.errors import BadInput, RunFailed
-from a3c.models import Network
+from a3c.models import Model, Normalisers
 from a3c.runtime.files import replace_file
+from envs import TaskSpec
 from shared_optim import SharedOptimizer
 
 FORMAT, VERSION = "hogwild-a3c", 1
@@ -49,25 +50,31 @@ class Progress:
 class Checkpoint:
     settings: dict[str, Any]
     protocol: dict[str, Any] | None
-    observation_shape: tuple[int, ...]
-    action_count: int
+    task: TaskSpec
     model: dict[str, Tensor]
+    normalisers: dict[str, Tensor]
     optimizer: dict[str, Any] | None
     progress: Progress
     evaluation: dict[str, Any] | None = None  # in best.pt, the row of evals.jsonl that these weights earned
 
     @classmethod
     def capture(
-        cls, config: Config, model: Network, action_count: int, optimizer: SharedOptimizer, progress: Progress
+        cls,
+        config: Config,
+        task: TaskSpec,
+        model: Model,
+        normalisers: Normalisers,
+        optimizer: SharedOptimizer,
+        progress: Progress,
     ) -> "Checkpoint":
         """Copy a run's present state, while its workers go on."""
         state = optimizer.state_dict()
         checkpoint = cls(
             settings=config.saved(),
             protocol=asdict(config.protocol) if config.protocol else None,
-            observation_shape=model.input_shape,
-            action_count=action_count,
-            model=_copied(model.state_dict()),
+            task=task,
+            model=_copied(model.saved().state_dict()),
+            normalisers=_copied(normalisers.state_dict()),
             optimizer=state | {"state": {index: _copied(tensors) for index, tensors in state["state"].items()}},
             progress=copy.deepcopy(progress),
         )
@@ -78,7 +85,7 @@ class Checkpoint:
     def write(self, file: Path) -> None:
         content = {"format": FORMAT, "version": VERSION, "steps": self.progress.steps}
         buffer = io.BytesIO()
-        torch.save(content | vars(self) | {"progress": asdict(self.progress)}, buffer)
+        torch.save(content | vars(self) | {"progress": asdict(self.progress), "task": asdict(self.task)}, buffer)
         replace_file(file, buffer.getvalue())
 
     @classmethod
@@ -93,10 +100,11 @@ class Checkpoint:
             )
         try:
             values = {item.name: content[item.name] for item in fields(cls)}
-            values["progress"] = Progress(**values["progress"])
+            values |= {"progress": Progress(**values["progress"]), "task": TaskSpec(**values["task"])}
             checkpoint = cls(**values)
             finite = checkpoint._is_finite()
-            Config(**checkpoint.settings)
+            if problems := parse_settings(checkpoint.settings)[1]:
+                raise BadInput(*problems)
         except BadInput as error:
             raise BadInput(f"{file} has settings that this release cannot use, so it may be newer: {error}") from None
         except (KeyError, TypeError, AttributeError) as error:
@@ -108,33 +116,38 @@ class Checkpoint:
     def config(self, changes: Mapping[str, Any]) -> Config:
         """Return the saved settings with these changes. A module that only the file names is never imported."""
         config = Config(**self.settings | dict(changes))
-        if config.imports_module and "env" not in changes:
+        named = {name.removesuffix("_fn") for name, value in changes.items() if value is not None}
+        if missing := {name: value for name, value in config.code_settings().items() if name not in named}:
+            ways = [
+                f"{value[1:-1]}=... in Python" if "<" in value else f"{flag(name)} {value}"
+                for name, value in missing.items()
+            ]
             raise BadInput(
-                f"this checkpoint's task comes from a module, and a checkpoint may not run code: "
-                f"if you trust it, pass --env {config.env}"
+                f"this checkpoint was made with your own code, and a checkpoint may not run code: "
+                f"if you trust it, pass {' and '.join(ways)} again"
             )
         return config
 
-    def restore(self, model: Network, optimizer: SharedOptimizer | None = None) -> None:
+    def restore(self, model: Model, normalisers: Normalisers, optimizer: SharedOptimizer | None = None) -> None:
         try:
-            model.load_state_dict(self.model)
+            model.saved().load_state_dict(self.model)
+            normalisers.load_state_dict(self.normalisers)
             if optimizer:
                 if self.optimizer is None:
                     raise ValueError("it has no optimiser statistics")
                 optimizer.load_state_dict(self.optimizer)
         except (RuntimeError, ValueError, KeyError) as error:
-            raise BadInput(f"the checkpoint does not fit its own settings: {' '.join(str(error).split())}") from None
+            raise BadInput(f"the checkpoint does not fit the model: {' '.join(str(error).split())}") from None
 
-    def check_task(self, observation_shape: tuple[int, ...], action_count: int) -> None:
-        if (self.observation_shape, self.action_count) != (observation_shape, action_count):
-            raise BadInput(
-                f"the checkpoint is for observations of shape {self.observation_shape} and {self.action_count} "
-                f"actions, but the task has {observation_shape} and {action_count}"
-            )
+    def check_task(self, task: TaskSpec) -> None:
+        if task != self.task:
+            raise BadInput(f"the checkpoint is for {self.task} ({self.task.pipeline}), but this task has {task}")
 
     def _is_finite(self) -> bool:
-        groups = [self.model, *(self.optimizer["state"].values() if self.optimizer else [])]
-        return all(tensor.isfinite().all() for group in groups for tensor in group.values())
+        statistics = [self.normalisers, *(self.optimizer["state"].values() if self.optimizer else [])]
+        finite = all(tensor.isfinite().all() for group in statistics for tensor in group.values())
+        # The user's model may well hold a mask of -inf.
+        return finite and all((tensor.isfinite() | (tensor == -torch.inf)).all() for tensor in self.model.values())
 
 
 def _copied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

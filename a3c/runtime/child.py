@@ -5,6 +5,7 @@ A child shares no lock with anybody. It writes to a pipe of its own, and dies wh
 
 import contextlib
 import faulthandler
+import fcntl
 import gc
 import json
 import os
@@ -59,6 +60,8 @@ class ProcessChild:
         context = torch.multiprocessing.get_context("forkserver")
         self._inbox, outbox = context.Pipe(duplex=False)
         lifeline, self._lifeline = context.Pipe(duplex=False)
+        with contextlib.suppress(OSError):  # a full pipe would hold the child up until the next poll
+            fcntl.fcntl(outbox.fileno(), fcntl.F_SETPIPE_SZ, 2**18)
         with outbox, lifeline:
             self._process = context.Process(target=_serve, args=(job, board, row, outbox, lifeline))
             self._process.start()

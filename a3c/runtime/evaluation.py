@@ -6,21 +6,22 @@ from collections.abc import Generator, Sequence
 import numpy as np
 import torch
 
-from a3c.algorithms import ActorCritic
 from a3c.config import Config
 from a3c.engines import Engine, choose_engine, make_engine
 from a3c.engines.eager import TorchEngine
 from a3c.errors import RunFailed
-from a3c.models import Network
-from a3c.runtime.parts import make_task
+from a3c.models import Model, Normalisers
+from a3c.runtime.actor import without_faults
+from a3c.runtime.parts import make_algorithm
 from a3c.runtime.seeds import Stream, stream
+from a3c.runtime.tasks import make_task
 
 BATCH = 32  # games played side by side
 HORIZON = 8  # steps that an engine keeps before it starts afresh
 
 
 def play_games(
-    config: Config, model: Network, *, episodes: int, seed: int, greedy: bool, device: str
+    config: Config, model: Model, normalisers: Normalisers, *, episodes: int, seed: int, greedy: bool, device: str
 ) -> Generator[None, None, list[float]]:
     """Return each game's score, yielding often so that the caller can pause or give up.
 
@@ -29,13 +30,14 @@ def play_games(
     scores: list[float] = []
     for first in range(0, episodes, BATCH):
         rngs = [stream(seed, Stream.GAME, game) for game in range(first, min(first + BATCH, episodes))]
-        scores += yield from _play_batch(config, make_player(config, model, len(rngs), device), rngs, greedy)
+        engine = make_player(config, model, len(rngs), device)
+        scores += yield from _play_batch(config, engine, normalisers, rngs, greedy)
     if not math.isfinite(sum(scores)):
         raise RunFailed("an evaluation met a reward that is NaN or infinite")
     return scores
 
 
-def make_player(config: Config, model: Network, lanes: int, device: str) -> Engine:
+def make_player(config: Config, model: Model, lanes: int, device: str) -> Engine:
     if device == "cpu":
         kind, _ = choose_engine("torch" if config.engine == "torch" else "auto", model)
         return make_engine(kind, model, lanes=lanes, steps=HORIZON)
@@ -44,7 +46,7 @@ def make_player(config: Config, model: Network, lanes: int, device: str) -> Engi
 
 
 def _play_batch(
-    config: Config, engine: Engine, rngs: Sequence[np.random.Generator], greedy: bool
+    config: Config, engine: Engine, normalisers: Normalisers, rngs: Sequence[np.random.Generator], greedy: bool
 ) -> Generator[None, None, list[float]]:
     tasks = []
     try:
@@ -53,12 +55,14 @@ def _play_batch(
             yield
         scores = [task.reset() for task in tasks]
         observations = np.stack([task.observation for task in tasks])
+        state = np.zeros((len(tasks), engine.local.state_size), np.float32)
+        algorithm, normalise = make_algorithm(config, tasks[0].spec), normalisers.observation_map()
         playing = list(range(len(tasks)))
         # An Atari game stops itself sooner. This cap is for tasks that never end.
         for step in range(config.max_frames):
-            outputs = engine.act(observations, step % HORIZON)
+            outputs, state = engine.act(normalise(without_faults(observations)[0]), state, step % HORIZON)
             for game in playing.copy():
-                outcome = tasks[game].step(int(ActorCritic.choose(outputs[game], None if greedy else rngs[game])))
+                outcome = tasks[game].step(algorithm.choose(outputs[game], None if greedy else rngs[game]).tolist())
                 observations[game] = tasks[game].observation
                 scores[game] += outcome.reward
                 if outcome.terminated or outcome.truncated:

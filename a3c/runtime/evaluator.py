@@ -5,7 +5,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 
 from a3c.config import Config
-from a3c.models import Network
+from a3c.models import Model, Normalisers
 from a3c.runtime.board import Order
 from a3c.runtime.devices import choose_device
 from a3c.runtime.evaluation import play_games
@@ -15,7 +15,8 @@ from a3c.runtime.role import Link
 @dataclass(frozen=True, kw_only=True)
 class EvaluatorJob:
     config: Config
-    snapshot: Network
+    snapshot: Model
+    normalisers: Normalisers  # also a snapshot
     device: str
     cpu_allowance: float  # in cores, when it has no GPU
 
@@ -40,6 +41,7 @@ class Evaluator:
             self._games = play_games(
                 config,
                 self._job.snapshot,
+                self._job.normalisers,
                 episodes=config.eval_episodes,
                 seed=int(orders[Order.EVALUATION_SEED]),
                 greedy=config.eval_greedy,

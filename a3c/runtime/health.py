@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from a3c.models import Network
+from a3c.models import Model, Network, Normalisers
 from a3c.runtime.board import FAULT_SOURCES
+from a3c.runtime.parts import sample_inputs
+from a3c.runtime.tasks import Sample
 
 LEAST_ENTROPY = 1e-3  # nats; two actions at 0.9999 and 0.0001 have this much
 LEAST_LIVE_SHARE = 0.02
@@ -20,9 +21,8 @@ _DEAD_UNITS_EVERY = 60.0
 
 
 class Health:
-    def __init__(self, model: Network, observations: np.ndarray, warn: Callable[[str], None]) -> None:
-        self._model, self._warn = model, warn
-        self._observations = torch.from_numpy(observations)
+    def __init__(self, model: Model, normalisers: Normalisers, sample: Sample, warn: Callable[[str], None]) -> None:
+        self._model, self._normalisers, self._sample, self._warn = model, normalisers, sample, warn
         self._said: set[str] = set()
         self._next_drop_warning = dict.fromkeys(FAULT_SOURCES, 1.0)
         self._units_due = time.monotonic()
@@ -30,7 +30,8 @@ class Health:
         self._waits_read = time.monotonic()
 
     def check_learning(self, scalars: Mapping[str, float], totals: Mapping[str, float]) -> None:
-        if scalars.get("loss/entropy", LEAST_ENTROPY) < LEAST_ENTROPY:
+        # A Gaussian has a least deviation, and an entropy of either sign.
+        if max(self._sample.spec.choices, default=0) > 1 and scalars.get("loss/entropy", LEAST_ENTROPY) < LEAST_ENTROPY:
             self._once(
                 "entropy",
                 "the policy's entropy is at zero, so it has stopped exploring; unless the task is solved, "
@@ -68,9 +69,10 @@ class Health:
 
     @torch.no_grad()
     def _check_units(self) -> None:
-        if not (self._observations != self._observations[0]).any():
+        model, inputs = self._model, sample_inputs(self._sample, self._normalisers)
+        if not isinstance(model, Network) or not (inputs != inputs[0]).any():
             return  # one observation says little about a unit
-        for depth, activations in enumerate(self._model.activations(self._observations), start=1):
+        for depth, activations in enumerate(model.activations(model.inputs(inputs)), start=1):
             live = activations.transpose(0, 1).flatten(1).ne(0).any(dim=1)
             if live.float().mean() < LEAST_LIVE_SHARE:
                 self._once(

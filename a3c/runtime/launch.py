@@ -1,5 +1,6 @@
 """Everything that is decided, and may be refused, before a worker starts or a folder is made."""
 
+import re
 import shlex
 import shutil
 import sys
@@ -8,19 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from a3c.config import SETTINGS, Config, flag
+from a3c.config import ENV_FN, MODEL_FN, SETTINGS, Config, flag
 from a3c.engines import choose_engine
 from a3c.engines.native.engine import is_fused
 from a3c.errors import BadInput
-from a3c.models import Network
+from a3c.models import Model, Network, Normalisers
 from a3c.runtime.checkpoint import Checkpoint, Progress
 from a3c.runtime.devices import choose_device
+from a3c.runtime.fitting import fit_to_task
 from a3c.runtime.folder import RunFolder, refuse_existing_run, run_files
 from a3c.runtime.machine import inspect_machine
-from a3c.runtime.parts import initialise, learning_rate, make_network, make_optimizer, sample_task
+from a3c.runtime.parts import learning_rate, make_model, make_normalisers, make_optimizer
 from a3c.runtime.plan import Footprint, Plan, make_plan
+from a3c.runtime.tasks import Sample, sample_task
 from envs import atari_protocol, frames
 from shared_optim import SharedOptimizer
 
@@ -32,24 +33,27 @@ class Launch:
     config: Config
     plan: Plan
     folder: RunFolder
-    model: Network
+    model: Model
+    normalisers: Normalisers
     optimizer: SharedOptimizer
     engine: str
     engine_line: str
-    sample: np.ndarray  # observations from random play
-    action_count: int
+    sample: Sample
     progress: Progress
     best_mean: float | None
     notices: tuple[str, ...]
 
     def capture(self) -> Checkpoint:
-        return Checkpoint.capture(self.config, self.model, self.action_count, self.optimizer, self.progress)
+        return Checkpoint.capture(
+            self.config, self.sample.spec, self.model, self.normalisers, self.optimizer, self.progress
+        )
 
     def resume_command(self) -> str:
-        module = ["--env", self.config.env] if self.config.imports_module else []
-        return shlex.join(
-            [command_for(Path(sys.executable).name), "-m", "a3c.train", "--resume", str(self.folder.path), *module]
-        )
+        code, folder = self.config.code_settings(), str(self.folder.path)
+        if self.config.code:
+            return f"call a3c.run as before, with resume={folder!r} in its Config"
+        flags = [word for name, value in code.items() for word in (flag(name), value)]
+        return shlex.join([command_for(Path(sys.executable).name), "-m", "a3c.train", "--resume", folder, *flags])
 
 
 def command_for(program: str) -> str:
@@ -66,27 +70,33 @@ def prepare(given: Mapping[str, Any]) -> Launch:
         saved = Checkpoint.read(folder.latest)
         _refuse_changes(saved.settings, given)
     config = saved.config(given) if saved else Config(**given)
+    for marker in {config.env, config.model} & {ENV_FN, MODEL_FN}:
+        if marker[1:-1] not in config.code:
+            raise BadInput(f"these settings are from a run with {marker[1:-1]}: pass that to a3c.run again")
     if not folder and config.run_dir:
         refuse_existing_run(Path(config.run_dir))
     if config.eval_device.startswith("cuda"):
         choose_device(config.eval_device)  # only to refuse it early: the evaluator chooses for itself
 
-    sample, action_count = sample_task(config)
-    model = make_network(config, sample.shape[1:], action_count)
+    sample = sample_task(config)
+    if saved:
+        saved.check_task(sample.spec)
+    else:
+        config = fit_to_task(config, sample.spec)
+    normalisers = make_normalisers(config, sample)
+    model = make_model(config, sample, normalisers)
     engine, engine_line = choose_engine(config.engine, model)
     plan = make_plan(config, inspect_machine(), _footprint(config, model, sample))
     try:
         optimizer = make_optimizer(config, model.share_memory())
+        normalisers.share_memory()
     except RuntimeError as error:
         raise BadInput(f"cannot put the model in /dev/shm: make room there, and check `ulimit -f` ({error})") from None
 
-    notices = [*plan.notices, *_costs(config, engine, optimizer)]
+    notices = [*plan.notices, *_caveats(config, engine, optimizer)]
     if saved:
-        saved.check_task(sample.shape[1:], action_count)
-        saved.restore(model, optimizer)
+        saved.restore(model, normalisers, optimizer)
         notices += _resume_notices(Config(**saved.settings), config, saved.progress.steps)
-    else:
-        initialise(model, config, sample)
     best_mean = folder.best_mean() if folder else None
     folder = folder or RunFolder.create(config.run_dir, config.env)
     if not folder.locked:
@@ -96,11 +106,11 @@ def prepare(given: Mapping[str, Any]) -> Launch:
         plan=plan,
         folder=folder,
         model=model,
+        normalisers=normalisers,
         optimizer=optimizer,
         engine=engine,
         engine_line=engine_line,
         sample=sample,
-        action_count=action_count,
         progress=saved.progress if saved else Progress(),
         best_mean=best_mean,
         notices=tuple(notices),
@@ -124,12 +134,14 @@ def _folder_to_resume(given: Mapping[str, Any]) -> Path | None:
 
 def _refuse_changes(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
     def meaning(name: str, value: Any) -> Any:
+        if (name, value) == ("recipe", "auto"):
+            return saved[name]
         return (name == "env" and atari_protocol(value)) or value
 
     problems = [
         f"{flag(name)} cannot change in a resumed run: it was {saved[name]}, and is now {value}"
         for name, value in given.items()
-        if SETTINGS[name].metadata["fixed"] and meaning(name, value) != meaning(name, saved[name])
+        if name in saved and SETTINGS[name].metadata["fixed"] and meaning(name, value) != meaning(name, saved[name])
     ]
     if problems:
         raise BadInput(*problems)
@@ -147,19 +159,23 @@ def _resume_notices(before: Config, now: Config, steps: int) -> list[str]:
     return notices
 
 
-def _costs(config: Config, engine: str, optimizer: SharedOptimizer) -> list[str]:
-    costs = []
+def _caveats(config: Config, engine: str, optimizer: SharedOptimizer) -> list[str]:
+    caveats = []
     if engine == "native" and not is_fused(optimizer):
-        costs.append("the kernels lack this optimiser's rule, so torch applies the updates, at several times the cost")
+        caveats.append(
+            "the kernels lack this optimiser's rule, so torch applies the updates, at several times the cost"
+        )
     if config.protocol and not frames.native:
-        costs.append("the C preprocessing was not built, and NumPy's costs about as much as the emulator")
-    return costs
+        caveats.append("the C preprocessing was not built, and NumPy's caveats about as much as the emulator")
+    if config.protocol and re.fullmatch(r".*(?<!noframeskip)(?<!deterministic)-v[04]", config.env.lower()):
+        caveats.append(f"in Gymnasium {config.env} skips 2 to 4 frames at random; here it always skips 4")
+    return caveats
 
 
-def _footprint(config: Config, model: Network, sample: np.ndarray) -> Footprint:
+def _footprint(config: Config, model: Model, sample: Sample) -> Footprint:
     weights = sum(parameter.nbytes for parameter in model.parameters())
     copies = 2 if config.optimizer == "adam" else 1 + config.rmsprop_centered + bool(config.rmsprop_momentum)
-    step = sample[0].nbytes + 2 * model.activation_bytes()
-    task = 4 * 2**20 if config.protocol else 0
-    gradient = weights if config.engine == "torch" else 0
+    step = sample.observations[0].nbytes + 2 * (model.activation_bytes() if isinstance(model, Network) else 0)
+    task = 4 * 2**20 if sample.spec.atari else 0
+    gradient = weights if config.engine == "torch" or config.has_own_model else 0
     return Footprint(weights=weights, statistics=copies * weights, lane=task + gradient + (config.t_max + 1) * step)

@@ -26,7 +26,7 @@ class Learner:
         outputs = torch.from_numpy(rollout.outputs[:-1]).requires_grad_()
         loss = self._algorithm.loss(outputs, rollout)
         (output_grads,) = torch.autograd.grad(loss.total, outputs)
-        norms = self._engine.backward(output_grads.numpy())
+        norms = self._engine.backward(output_grads.numpy(), rollout.carried)
 
         tally = dict.fromkeys(("updates", "clipped", "grad_norm"), 0.0)
         scales = np.zeros(len(norms))
@@ -43,6 +43,6 @@ class Learner:
         self._engine.apply(self._optimizer, scales)
 
         if tally["updates"] == len(norms) and math.isfinite(sum(loss.sums.values())):
-            tally |= loss.sums | {"loss_steps": rollout.actions.size}
+            tally |= loss.sums | {"loss_steps": rollout.rewards.size}
         tally["update_seconds"] = perf_counter() - began
         return tally

@@ -16,7 +16,8 @@ from a3c.runtime.checkpoint import Checkpoint, Progress
 from a3c.runtime.display import Display
 from a3c.runtime.files import Row, replace_file
 from a3c.runtime.folder import VERSION
-from a3c.runtime.launch import Launch, command_for
+from a3c.runtime.header import header
+from a3c.runtime.launch import Launch
 from a3c.runtime.machine import cpu_name
 from a3c.runtime.metrics import Usage, summarise
 from a3c.runtime.parts import learning_rate
@@ -53,7 +54,7 @@ class Recorder:
             folder.flush()
         except OSError as error:
             raise RunFailed(_cannot_write(error)) from None
-        for line in _header(launch):
+        for line in header(launch):
             self._display.say(line)
 
     def start_clock(self) -> None:
@@ -107,10 +108,9 @@ class Recorder:
             scalars["system/memory_mib"] = self._usage.memory_mib()
         self._reported, self._reported_totals = replace(progress), totals
 
-        protocol = self._config.protocol
         row: Row = {
             "steps": progress.steps,
-            "frames": progress.steps * (protocol.frame_skip if protocol else 1),
+            "frames": progress.steps * self._launch.sample.spec.frame_skip,
             "seconds": round(progress.seconds, 3),
             "cpu_seconds": round(progress.cpu_seconds, 2),
             "episodes": progress.episodes,
@@ -163,23 +163,6 @@ def _cannot_write(error: OSError) -> str:
     return f"cannot write {error.filename}: {error.strerror}"
 
 
-def _header(launch: Launch) -> list[str]:
-    config, path = launch.config, str(launch.folder.path)
-    limits = [f"{config.steps:,} steps"]
-    limits += [f"{config.time_limit:g} s in this launch"] if config.time_limit else []
-    limits += [f"a score of {config.target_score:g}"] if config.target_score is not None else []
-    lines = {
-        "task": config.protocol or f"{config.env}, with its observations as they come",
-        "learning": f"{config.algorithm}, recipe {config.recipe}, {config.model} network, {config.optimizer}",
-        "engine": launch.engine_line,
-        "workers": launch.plan,
-        "until": " or ".join(limits),
-        "folder": path,
-        "watch": shlex.join([command_for("tensorboard"), "--logdir", path]),
-    }
-    return [f"{name:9} {text}" for name, text in lines.items()] + [f"note: {notice}" for notice in launch.notices]
-
-
 def _launch_row(launch: Launch) -> Row:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
@@ -194,5 +177,6 @@ def _launch_row(launch: Launch) -> Row:
         "engine": launch.engine,
         "engine_detail": launch.engine_line,
         "lanes": launch.plan.lanes,
+        "pipeline": launch.sample.spec.pipeline,
         "protocol": asdict(launch.config.protocol) if launch.config.protocol else None,
     }

@@ -22,6 +22,7 @@ class Scoring:
         self._launch, self._orders, self._recorder, self._display = launch, board.orders, recorder, display
         self._config = launch.config
         self._snapshot = copy.deepcopy(launch.model).share_memory()
+        self._normalisers = copy.deepcopy(launch.normalisers).share_memory()
         self._wanted_device = self._device = self._config.eval_device
         self._pending: Checkpoint | None = None
         self._due = launch.progress.seconds + self._config.eval_every
@@ -60,7 +61,7 @@ class Scoring:
         progress = self._launch.progress
         progress.evaluations += 1
         self._pending = self._launch.capture()
-        self._snapshot.load_state_dict(self._pending.model)
+        self._pending.restore(self._snapshot, self._normalisers)
         self._orders[Order.EVALUATION_SEED] = derive_seed(self._config.seed, Stream.EVALUATION, progress.evaluations)
         self._orders[Order.EVALUATE] = progress.evaluations
 
@@ -68,6 +69,7 @@ class Scoring:
         return EvaluatorJob(
             config=self._config,
             snapshot=self._snapshot,
+            normalisers=self._normalisers,
             device=self._wanted_device,
             cpu_allowance=self._launch.plan.evaluator_cores,
         )

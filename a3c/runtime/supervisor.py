@@ -4,6 +4,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
+from a3c.models import Moments
 from a3c.runtime.board import Board, Order
 from a3c.runtime.checkpoint import WINDOW
 from a3c.runtime.crew import Post, dismiss
@@ -27,7 +30,7 @@ class Supervisor:
         self._board = board = Board(len(launch.plan.lanes) + 1)
         self._display = display = Display(launch.config)
         self._recorder = Recorder(launch, board, display)
-        self._health = Health(launch.model, launch.sample, display.warn)
+        self._health = Health(launch.model, launch.normalisers, launch.sample, display.warn)
         self._workers = [
             Post(f"worker {rank}", rank, partial(self._worker_job, rank), launch.config, board)
             for rank in range(len(launch.plan.lanes))
@@ -89,7 +92,7 @@ class Supervisor:
         """Take in what the children have sent, and replace those that have failed."""
         if not self._launch.plan.in_process:
             time.sleep(POLL_SECONDS)
-        self._take_episodes()
+        self._take_messages()
         self._recorder.tick()
         for post in self._workers:
             # A signal to the whole group ends the children too, and that is no fault.
@@ -99,16 +102,22 @@ class Supervisor:
         if self._scoring and not self._stop.signal:
             self._scoring.poll()
 
-    def _take_episodes(self) -> None:
-        messages = [(post.row, message) for post in self._workers for message in post.poll()]
-        for worker, message in sorted(messages, key=lambda pair: pair[1]["steps"]):
+    def _take_messages(self) -> None:
+        episodes = []
+        for post in self._workers:
+            for message in post.poll():
+                if message["kind"] == "episodes":
+                    episodes.append((post.row, message))
+                for name, (samples, mean, variance) in message.get("moments", {}).items():
+                    self._launch.normalisers.absorb(name, Moments(samples, np.array(mean), np.array(variance)))
+        for worker, message in sorted(episodes, key=lambda pair: pair[1]["steps"]):
             self._recorder.episodes(worker, message)
             self._target_reached |= self._at_target()
 
     def _halt_workers(self) -> None:
         self._board.orders[Order.TRAIN] = 0
         dismiss(self._workers)
-        self._take_episodes()
+        self._take_messages()
         self._recorder.stop_clock()
         self._display.close()
 
@@ -165,6 +174,7 @@ class Supervisor:
         return WorkerJob(
             config=launch.config,
             model=launch.model,
+            normalisers=launch.normalisers,
             optimizer=launch.optimizer,
             engine=launch.engine,
             rank=rank,

@@ -10,20 +10,22 @@ import torch
 from a3c.config import Config
 from a3c.engines import make_engine
 from a3c.guard import force_single_thread, verify_single_thread
-from a3c.models import Network
+from a3c.models import Model, Moments, Normalisers
 from a3c.runtime.actor import Actor
 from a3c.runtime.board import Order
 from a3c.runtime.learner import Learner
-from a3c.runtime.parts import learning_rate, make_algorithm, make_task
+from a3c.runtime.parts import learning_rate, make_algorithm
 from a3c.runtime.role import Link
 from a3c.runtime.seeds import Stream, seed_global_streams, stream
+from a3c.runtime.tasks import make_task
 from shared_optim import SharedOptimizer
 
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerJob:
     config: Config
-    model: Network
+    model: Model
+    normalisers: Normalisers
     optimizer: SharedOptimizer
     engine: str
     rank: int
@@ -55,16 +57,18 @@ class Worker:
         torch.set_flush_denormal(True)  # decaying statistics reach the denormals, which are very slow
         np.seterr(invalid="ignore", over="ignore")  # the learner finds these, and says where they came from
         state = [tensor for tensors in job.optimizer.state.values() for tensor in tensors.values()]
-        if not all(tensor.is_shared() for tensor in (*job.model.parameters(), *state)):
+        if not all(tensor.is_shared() for tensor in (*job.model.parameters(), *job.normalisers.buffers(), *state)):
             raise RuntimeError("the weights or the optimiser's statistics are not in shared memory")
 
         self._engine = make_engine(
             job.engine, job.model, lanes=lanes, steps=config.t_max + 1, first_tile=job.rank / len(job.lanes)
         )
-        algorithm = make_algorithm(config)
-        self._actor = Actor(config, self._tasks, self._engine, algorithm, rng)
+        algorithm = make_algorithm(config, self._tasks[0].spec)
+        self._actor = Actor(config, self._tasks, self._engine, algorithm, job.normalisers, rng)
         self._learner = Learner(self._engine, algorithm, job.optimizer, config.max_grad_norm)
         self._has_idled = True
+        self._rollouts = 0
+        self._unsent: dict[str, Moments] = {}
 
     def advance(self) -> bool:
         board, config = self._link.board, self._job.config
@@ -82,12 +86,23 @@ class Worker:
         tally = self._learner.take(rollout, learning_rate(config, steps))
         # A lane's lag is the updates between its copy and its own: other workers', and earlier lanes'.
         lag = tally["updates"] * (missed + (tally["updates"] - 1) / 2)
-        board.add(self._link.row, self._actor.tally | tally | {"steps": rollout.actions.size, "lag": lag})
+        board.add(self._link.row, self._actor.tally | tally | {"steps": rollout.rewards.size, "lag": lag})
 
         if episodes := [(score if math.isfinite(score) else None, length) for score, length in self._actor.episodes]:
             steps = self._job.first_step + board.total("steps")
             self._link.send({"kind": "episodes", "steps": steps, "episodes": episodes})
+        self._send_moments()
         return True
+
+    def _send_moments(self) -> None:
+        """Often at first, while the statistics move fast; then seldom, and more so for large observations."""
+        for name, more in self._actor.moments.items():
+            self._unsent[name] = self._unsent[name].merge(more) if name in self._unsent else more
+        self._rollouts += 1
+        period = max(16, self._tasks[0].spec.shape[-1] // 16)
+        if self._unsent and (self._rollouts.bit_count() == 1 or self._rollouts % period == 0):
+            self._link.send({"kind": "moments", "moments": {name: m.plain() for name, m in self._unsent.items()}})
+            self._unsent = {}
 
     def close(self) -> None:
         for task in self._tasks:

@@ -1,22 +1,23 @@
-"""A `Network` as a list of native layers."""
+"""A `Network` as lists of native layers."""
 
 import copy
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from a3c.engines.engine import apply_through_optimizer, copy_weights
-from a3c.engines.native.layers import Conv, Dense, Rule, Shared, Tape, kernel_view, zeros
+from a3c.engines.native.layers import Rule, Shared, Tape, kernel_view, zeros
 from a3c.engines.native.loading import instruction_sets, load_kernels
-from a3c.models import Network
+from a3c.engines.native.tower import NativeTower
+from a3c.models import Model, Network
 from shared_optim import SharedOptimizer, SharedRMSprop
 
 
-def why_not_native(model: Network) -> str | None:
+def why_not_native(model: Model) -> str | None:
+    if not isinstance(model, Network):
+        return "the kernels run only the built-in networks"
     if not instruction_sets():
         return "the C kernels were not built (install gcc and Python's headers, then this package again)"
-    if model.convs and model.input_shape[-1] % 4:
-        return f"the kernels take images with a multiple of 4 channels, not {model.input_shape[-1]}"
     return None
 
 
@@ -35,59 +36,63 @@ class NativeEngine:
         self.shared = shared
         self.local = local = copy.deepcopy(shared)
         self._background = None if local.background is None else local.background.numpy()
-        self._views: dict[SharedOptimizer, list[Shared]] = {}
+        self._views: dict[SharedOptimizer, list[tuple[Shared, Shared]]] = {}
         self._steps = 0
 
-        if local.convs:
-            self._inputs = zeros(lanes, steps, *local.input_shape, dtype=np.uint8)
-            tape = Tape(self._inputs, None, None, None)
-        else:  # a vector is an image of one position, fresh at every step
-            self._inputs = zeros(lanes, steps, 1, 1, *local.input_shape)
-            sources = np.tile(np.arange(steps, dtype=np.int32).reshape(steps, 1, 1), (lanes, 1, 1, 1))
-            tape = Tape(None, self._inputs, sources, None)
+        # Without convolutions, an input is an image of one position.
+        shape = (lanes, steps, *(local.input_shape if local.convs else (1, 1, local.hidden[0].in_features)))
+        if local.convs and local.pixel_unit and shape[-1] % 4 == 0:  # the kernels compare bytes four at a time
+            self._inputs = zeros(*shape, dtype=np.uint8)
+            tape, self._scale = Tape(self._inputs, None, None, None), None
+        else:
+            self._inputs = zeros(*shape)
+            tape, self._scale = Tape.all_fresh(self._inputs), local.pixel_unit
 
-        kernels, shape = load_kernels(), self._inputs.shape
-        self._layers: list[Conv | Dense] = []
-        for module in local.layers():
-            if isinstance(module, nn.Conv2d):
-                self._layers.append(Conv(kernels, module, tape, shape, local.pixel_unit))
-            else:
-                self._layers.append(Dense(kernels, module, tape, shape, module is not local.head, first_tile))
-            tape, shape = self._layers[-1].tape, self._layers[-1].shape
-        head = self._layers[-1]
-        self._outputs, self._output_grads = (array[:, :, 0, 0].swapaxes(0, 1) for array in (head.values, head.grads))
+        kernels = load_kernels()
+        self._towers = [
+            NativeTower(kernels, tower, tape, local.pixel_unit or 1, first_tile) for tower in local.towers()
+        ]
+        self._layers = [layer for tower in self._towers for layer in tower.layers]
 
     def pull(self) -> None:
         copy_weights(source=self.shared, target=self.local)
 
-    def act(self, observations: np.ndarray, step: int) -> np.ndarray:
+    def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         inputs = self._inputs[:, step]
-        if self._background is None:
-            np.copyto(inputs, observations.reshape(inputs.shape), casting="same_kind")
-        else:
-            np.maximum(observations, self._background, out=inputs)
-            inputs -= np.minimum(observations, self._background)
-        for layer in self._layers:
-            layer.forward(step)
-        return self._outputs[step]
+        if self._background is not None:
+            observations = np.maximum(observations, self._background) - np.minimum(observations, self._background)
+        np.copyto(inputs, observations.reshape(inputs.shape), casting="same_kind")
+        if self._scale:
+            inputs *= self._scale
+        if len(self._towers) == 1:
+            return self._towers[0].forward(state, step)
+        actor, critic = self._towers
+        half = state.shape[1] // 2
+        (policy, first), (value, second) = actor.forward(state[:, :half], step), critic.forward(state[:, half:], step)
+        return np.concatenate([policy, value], axis=1), np.concatenate([first, second], axis=1)
 
-    def backward(self, output_grads: np.ndarray) -> np.ndarray:
+    def backward(self, output_grads: np.ndarray, carried: np.ndarray) -> np.ndarray:
         self._steps = len(output_grads)
-        self._output_grads[: self._steps] = output_grads
-        return np.sqrt(sum(layer.backward(self._steps) for layer in reversed(self._layers)))
+        parts = (output_grads[..., :-1], output_grads[..., -1:]) if self.local.critic else (output_grads,)
+        return np.sqrt(sum(tower.backward(part, carried) for tower, part in zip(self._towers, parts, strict=True)))
 
-    def gradients(self, lane: int) -> list[Tensor]:
-        return [gradient for layer in self._layers for gradient in layer.gradients(lane, self._steps)]
+    def gradients(self, lane: int) -> list[Tensor | None]:
+        found = {}
+        for layer in self._layers:
+            found |= dict(zip(layer.parameters, layer.gradients(lane, self._steps), strict=True))
+        return [found[parameter] for parameter in self.local.parameters()]
 
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
         if not is_fused(optimizer):
             return apply_through_optimizer(self, optimizer, scales.tolist())
         if optimizer not in self._views:
-            self._views[optimizer] = [
-                Shared(kernel_view(parameter, -1), kernel_view(optimizer.state[parameter]["square_avg"], -1))
-                for parameter in self.shared.parameters()
-            ]
-        group, views = optimizer.param_groups[0], self._views[optimizer]
+            maps = [pair for tower in self.shared.towers() for pair in tower.affine_maps()]
+            self._views[optimizer] = [(_shared(weight, optimizer), _shared(bias, optimizer)) for weight, bias in maps]
+        group = optimizer.param_groups[0]
         rule = Rule(scales.astype(np.float32), group["lr"], group["alpha"], group["eps"])
-        for layer, weight, bias in zip(self._layers, views[::2], views[1::2], strict=True):
+        for layer, (weight, bias) in zip(self._layers, self._views[optimizer], strict=True):
             layer.update(rule, weight, bias, self._steps)  # which refreshes the local copy as it goes
+
+
+def _shared(parameter: Tensor, optimizer: SharedOptimizer) -> Shared:
+    return Shared(kernel_view(parameter, -1), kernel_view(optimizer.state[parameter]["square_avg"], -1))

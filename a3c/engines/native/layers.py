@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from a3c.models.network import kernel_order, torch_order
+from a3c.models.network import Affine, kernel_order, torch_order
 
 
 class Tape(NamedTuple):
@@ -18,6 +18,16 @@ class Tape(NamedTuple):
     values: np.ndarray | None
     sources: np.ndarray | None
     grads: np.ndarray | None
+
+    @classmethod
+    def all_fresh(cls, values: np.ndarray, grads: np.ndarray | None = None) -> "Tape":
+        """A tape whose every slot holds its own value."""
+        slots = np.arange(math.prod(values.shape[1:-1]), dtype=np.int32).reshape(values.shape[1:-1])
+        return cls(None, values, np.stack([slots] * len(values)), grads)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return next(array for array in self if array is not None).shape
 
 
 class Rule(NamedTuple):
@@ -42,22 +52,26 @@ def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+def vectors(array: np.ndarray) -> np.ndarray:
+    """View a tape's array of one position as [step, lane, channel]."""
+    return array[:, :, 0, 0].swapaxes(0, 1)
+
+
 def kernel_view(tensor: Tensor, *shape: int) -> np.ndarray:
     """A NumPy view of a parameter's own memory. `view` raises where it would have to copy."""
     return kernel_order(tensor.detach()).view(*shape).numpy()
 
 
 class _Layer:
-    def __init__(self, kernels: ModuleType, module: nn.Conv2d | nn.Linear, below: Tape, shape: tuple[int, ...]) -> None:
-        assert module.bias is not None
-        self.shape = shape
+    def __init__(self, kernels: ModuleType, parameters: Affine, below: Tape, shape: tuple[int, ...]) -> None:
+        self.parameters = parameters
         self.values, self.grads = zeros(*shape), zeros(*shape)
         self.sources = zeros(*shape[:-1], dtype=np.int32)
         self.tape = Tape(None, self.values, self.sources, self.grads)
         self._kernels = kernels
         self._below = below
         self._tapes = (*below, *self.tape[1:])
-        self._bias = kernel_view(module.bias, -1)
+        self._bias = kernel_view(parameters.bias, -1)
         self._bias_grads = zeros(shape[0], shape[-1])
 
     def _update_bias(self, rule: Rule, bias: Shared) -> None:
@@ -65,15 +79,13 @@ class _Layer:
 
 
 class Conv(_Layer):
-    def __init__(
-        self, kernels: ModuleType, module: nn.Conv2d, below: Tape, shape: tuple[int, ...], pixel_unit: float
-    ) -> None:
-        lanes, steps, *image, channels = shape
-        size, stride = module.kernel_size[0], module.stride[0]
+    def __init__(self, kernels: ModuleType, parameters: Affine, below: Tape, stride: int, pixel_unit: float) -> None:
+        lanes, steps, *image, _ = below.shape
+        outputs, channels, size, _ = parameters.weight.shape
         sides = [(side - size) // stride + 1 for side in image]
-        super().__init__(kernels, module, below, (lanes, steps, *sides, module.out_channels))
+        super().__init__(kernels, parameters, below, (lanes, steps, *sides, outputs))
         self._options = (stride, pixel_unit)
-        self._weights = kernel_view(module.weight, size, size, channels, module.out_channels)
+        self._weights = kernel_view(parameters.weight, size, size, channels, outputs)
         self._weight_grads = zeros(lanes, *self._weights.shape)
         self._flat_grads = self._weight_grads.reshape(lanes, -1)
 
@@ -97,14 +109,22 @@ class Conv(_Layer):
 
 class Dense(_Layer):
     def __init__(
-        self, kernels: ModuleType, module: nn.Linear, below: Tape, shape: tuple[int, ...], relu: bool, first_tile: float
+        self,
+        kernels: ModuleType,
+        parameters: Affine,
+        below: Tape,
+        *,
+        relu: bool = False,
+        relu_below: bool = True,
+        first_tile: float = 0.0,
     ) -> None:
-        lanes, steps, height, width, channels = shape
-        super().__init__(kernels, module, below, (lanes, steps, 1, 1, module.out_features))
-        self._relu = relu
+        (lanes, steps, height, width, channels), outputs = below.shape, len(parameters.bias)
+        super().__init__(kernels, parameters, below, (lanes, steps, 1, 1, outputs))
+        self.outputs, self.output_grads = vectors(self.values), vectors(self.grads)
+        self._relu, self._relu_below = relu, relu_below
         self._first_position = int(first_tile * height * width)
-        self._weights = kernel_view(module.weight, channels, height, width, module.out_features)
-        self._sums = zeros(lanes, steps, module.out_features)
+        self._weights = kernel_view(parameters.weight, channels, height, width, outputs)
+        self._sums = zeros(lanes, steps, outputs)
         self._weight_norms = zeros(lanes, dtype=np.float64)
 
     def forward(self, step: int) -> None:
@@ -113,7 +133,7 @@ class Dense(_Layer):
     def backward(self, steps: int) -> np.ndarray:
         """Return the squared norm of each lane's gradient."""
         self._kernels.dense_backward(
-            *self._tapes, self._weights, self._relu, steps, self._bias_grads, self._weight_norms
+            *self._tapes, self._weights, self._relu, self._relu_below, steps, self._bias_grads, self._weight_norms
         )
         return self._weight_norms + _square_norms(self._bias_grads)
 

@@ -76,7 +76,7 @@ static double square_norm(const Tape *in, const Tape *out, int lane, int steps, 
 }
 
 /* Pass the output's gradient through the ReLU in place, write each lane's gradient of the bias and the squared norm
- * of the weights', and add the input's to its tape, except where the ReLU below will discard it. */
+ * of the weights', and add the input's to its tape, except where a ReLU below will discard it. */
 static int dense_backward(const Dense *dense, const Tape *in, const Tape *out, int steps, float *bias_grads,
                           double *square_norms) {
     int width = out->channels;
@@ -105,7 +105,7 @@ static int dense_backward(const Dense *dense, const Tape *in, const Tape *out, i
             for (Run *run = runs, *end = runs + find_runs(in, out, lane, position, steps, runs, spare); run < end; run++) {
                 float *grad = grad_at(in, lane, run->slot);
                 int used = 0;
-                for (int c = 0; c < in->channels; c++) active[used] = c, used += run->value[c] > 0;
+                for (int c = 0; c < in->channels; c++) active[used] = c, used += !dense->relu_below | (run->value[c] > 0);
                 for (int i = 0; i < used; i++)
                     grad[active[i]] += dot(dense->weights + (active[i] * count + position) * width, run->delta, width);
             }

@@ -27,6 +27,7 @@ typedef struct {
     int relu;
     const float *weights;  // [input channels][height][width][outputs]: rows in torch's flatten order
     const float *bias;
+    int relu_below;        // the input comes from a ReLU, which will discard the gradient of its zeros
 } Dense;
 
 /* One RMSProp step for each lane in turn: g = alpha g + (1 - alpha) d^2, w -= lr d / sqrt(g + eps). */

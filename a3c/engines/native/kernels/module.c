@@ -87,13 +87,13 @@ static const char *dense_forward(const Call *call) {
     RUN(dense_forward, &dense, &call->in, &call->out, call->data[3], step);
 }
 
-#define DENSE_BACKWARD TAPES "weights:f[c,h,w,o] relu:int steps:int bias_grads:F[l,o] square_norms:D[l]"
+#define DENSE_BACKWARD TAPES "weights:f[c,h,w,o] relu:int relu_below:int steps:int bias_grads:F[l,o] square_norms:D[l]"
 static const char *dense_backward(const Call *call) {
-    Dense dense = {call->number[1], call->data[0], NULL};
-    int steps = call->number[2];
+    Dense dense = {call->number[1], call->data[0], NULL, call->number[2]};
+    int steps = call->number[3];
     if (check_dense(call)) return check_dense(call);
     REQUIRE(steps <= call->in.steps);
-    RUN(dense_backward, &dense, &call->in, &call->out, steps, call->data[3], call->data[4]);
+    RUN(dense_backward, &dense, &call->in, &call->out, steps, call->data[4], call->data[5]);
 }
 
 #define RULE "scales:f[l] lr:real alpha:real eps:real "

@@ -1,0 +1,94 @@
+"""Policies over actions. Sampling is NumPy, where torch's overhead would cost 100 times more; the loss is torch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+
+class Distribution(Protocol):
+    @property
+    def size(self) -> int:
+        """How many of a network's outputs describe it."""
+
+    def sample(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        """Return an action for each row of outputs [..., size]; with no generator, the likeliest."""
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Both have the shape of `outputs` without its last axis."""
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """One pick, from a logit for each option."""
+
+    size: int
+
+    def sample(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        return (outputs if rng is None else outputs + rng.gumbel(size=outputs.shape)).argmax(-1)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        # A forbidden action's logit may be -inf, and its share of the entropy must be 0, not NaN.
+        log_probs = outputs.log_softmax(-1).clamp(min=-1e30)
+        return log_probs.gather(-1, actions[..., None])[..., 0], -(log_probs.exp() * log_probs).sum(-1)
+
+
+class MultiCategorical:
+    """Independent picks. Their logits lie end to end, and are padded to a table with options that are never picked."""
+
+    def __init__(self, choices: Sequence[int]) -> None:
+        self.size = sum(choices)
+        self._each = Categorical(max(choices))
+        real = np.arange(max(choices)) < np.array(choices)[:, None]
+        self._table = real.cumsum().reshape(real.shape) - 1
+        self._padding = np.where(real, 0, -np.inf).astype(np.float32)
+
+    def sample(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        picks = self._each.sample(outputs[..., self._table] + self._padding, rng)
+        return np.where(self._padding[np.arange(len(self._table)), picks] == 0, picks, 0)  # a NaN can win anywhere
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        table = outputs[..., torch.from_numpy(self._table)] + torch.from_numpy(self._padding)
+        log_probs, entropies = self._each.log_prob_and_entropy(table, actions)
+        return log_probs.sum(-1), entropies.sum(-1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaussian:
+    """Independent controls with a linear mean and a softplus variance (Mnih et al. 2016, supplement 9).
+
+    The outputs are every mean, then every x. The variance is min² + softplus(x) − softplus(x − max² + min²), which
+    levels off smoothly at both bounds, so a gradient can always bring it back.
+    """
+
+    controls: int
+    min_std: float
+    max_std: float
+
+    @property
+    def size(self) -> int:
+        return 2 * self.controls
+
+    def sample(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        mean, x = outputs[..., : self.controls], outputs[..., self.controls :]
+        if rng is None:
+            return mean
+        x = x.clip(None, self._span + 20)  # where the difference is level, and before rounding eats it
+        variance = self.min_std**2 + (np.logaddexp(0, x) - np.logaddexp(0, x - self._span))
+        return mean + np.sqrt(variance) * rng.standard_normal(mean.shape, np.float32)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        mean, x = outputs.chunk(2, dim=-1)
+        x = x.clamp(max=self._span + 20)
+        variance = self.min_std**2 + (softplus(x) - softplus(x - self._span))
+        log_norm = 0.5 * (2 * math.pi * variance).log()
+        return -(log_norm + 0.5 * (actions - mean).square() / variance).sum(-1), (log_norm + 0.5).sum(-1)
+
+    @property
+    def _span(self) -> float:
+        return self.max_std**2 - self.min_std**2

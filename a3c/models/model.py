@@ -1,0 +1,53 @@
+"""What an engine needs of a network, built in or the user's."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from shared_optim import flat_like
+
+
+class Model(nn.Module):
+    """Maps observations [N, *input_shape] and a state [N, state_size] to outputs [N, policy + 1] and the next state.
+
+    A feed-forward model's state has size 0. An episode starts from a state of zeros.
+    """
+
+    input_shape: tuple[int, ...]
+    state_size: int
+    tracks_buffers = False  # whether a pass in training mode changes its buffers, as batch normalisation does
+
+    def encode(self, observations: Tensor) -> Tensor:
+        """The part that needs no state, and so can take a whole rollout at once."""
+        raise NotImplementedError
+
+    def decide(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError
+
+    def forward(self, observations: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        if state is None:
+            state = torch.zeros(len(observations), self.state_size, device=observations.device)
+        return self.decide(self.encode(observations), state)
+
+    def unroll(self, observations: Tensor, state: Tensor, carried: Tensor) -> Tensor:
+        """Return the outputs of one lane's T steps from `state` [state_size], which is reset where `carried` is 0."""
+        if not self.state_size:
+            return self(observations)[0]
+        steps, state = [], state[None]
+        for features, kept in zip(self.encode(observations).split(1), carried, strict=True):
+            outputs, state = self.decide(features, state)
+            steps.append(outputs)
+            state = state * kept
+        return torch.cat(steps)
+
+    def saved(self) -> nn.Module:
+        """The module whose state dict a checkpoint holds."""
+        return self
+
+    def share_memory(self) -> Self:
+        """Move everything to shared memory, as views of one buffer."""
+        tensors = [*self.parameters(), *self.buffers()]
+        for tensor, view in zip(tensors, flat_like(tensors, shared=True), strict=True):
+            tensor.data = view.copy_(tensor.data)
+        return self

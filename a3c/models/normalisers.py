@@ -1,0 +1,83 @@
+"""Running statistics of observations and of returns. They stand in front of any model, and are no part of it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+LIMIT = 10.0  # normalised observations and rewards are clipped to plus or minus this
+_EPS = 1e-8
+
+
+class Moments(NamedTuple):
+    samples: float
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Moments":
+        """For each place on the last axis, over all the others."""
+        rows = values.reshape(-1, values.shape[-1]).astype(np.float64)
+        mean = rows.mean(axis=0)
+        return cls(len(rows), mean, np.square(rows - mean).mean(axis=0))
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets together (Chan, Golub and LeVeque 1979)."""
+        samples = self.samples + other.samples
+        share, gap = other.samples / samples, other.mean - self.mean
+        variance = (1 - share) * self.variance + share * other.variance + share * (1 - share) * gap * gap
+        return Moments(samples, self.mean + share * gap, variance)
+
+    def plain(self) -> list[Any]:
+        return [self.samples, self.mean.tolist(), self.variance.tolist()]
+
+
+class RunningMoments(nn.Module):
+    samples: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        for name, value in {
+            "samples": torch.zeros(()),
+            "mean": torch.zeros(size),
+            "variance": torch.ones(size),
+        }.items():
+            self.register_buffer(name, value.double())
+
+    def absorb(self, more: Moments) -> None:
+        merged = Moments(self.samples.item(), self.mean.numpy(), self.variance.numpy()).merge(more)
+        if np.isfinite(merged.variance).all():
+            for buffer, value in zip((self.samples, self.mean, self.variance), merged, strict=True):
+                buffer.copy_(torch.as_tensor(value, dtype=torch.float64))
+
+
+class Normalisers(nn.Module):
+    """Only the supervisor writes them, from the moments that workers send it. So a killed worker can tear nothing,
+    and a reader at worst pairs a mean with the variance of a moment earlier.
+    """
+
+    def __init__(self, *, observation_size: int | None, rewards: bool) -> None:
+        super().__init__()
+        self.observations = RunningMoments(observation_size) if observation_size else None
+        self.returns = RunningMoments(1) if rewards else None
+
+    def absorb(self, name: str, more: Moments) -> None:
+        getattr(self, name).absorb(more)
+
+    def observation_map(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Return a function that normalises by the present statistics, whatever becomes of them."""
+        if self.observations is None:
+            return lambda observations: observations
+        mean = self.observations.mean.numpy().astype(np.float32)
+        scale = ((self.observations.variance.numpy() + _EPS) ** -0.5).astype(np.float32)
+        return lambda observations: np.minimum(np.maximum((observations - mean) * scale, -LIMIT), LIMIT)
+
+    def reward_scale(self) -> float:
+        """One over the discounted return's root mean square, which unlike its deviation a constant reward also has."""
+        if self.returns is None:
+            return 1.0
+        return (self.returns.variance.item() + self.returns.mean.item() ** 2 + _EPS) ** -0.5

@@ -1,0 +1,65 @@
+"""The user's own functions and classes: find them by name, carry them between processes, and report their failures."""
+
+import contextlib
+import functools
+import importlib
+import pickle
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from a3c.errors import BadInput
+from a3c.own_envs import hidden_envs
+
+
+class Portable:
+    """An object that other processes can rebuild, even a lambda or a notebook's class.
+
+    It is unpickled on first use, so a process can apply the guard before the object's imports run.
+    """
+
+    def __init__(self, name: str, original: object) -> None:
+        import cloudpickle
+
+        self._name = name
+        try:
+            self._pickled = cloudpickle.dumps(original)
+        except Exception as error:
+            raise BadInput(
+                f"{name} cannot be sent to the workers ({error}): make such things inside it, not before it"
+            ) from None
+
+    def load(self) -> Any:
+        with blame(f"loading {self._name}"):
+            return _unpickle(self._pickled)
+
+
+_unpickle = functools.cache(pickle.loads)
+
+
+def import_named(name: str) -> Any:
+    """Return what `module:attribute` names."""
+    module, _, attribute = name.partition(":")
+    refuse_hidden(module)
+    with blame(f"importing {name}"):
+        return functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
+
+
+def refuse_hidden(module: str) -> None:
+    if module.partition(".")[0] == "envs" and module != "envs.probes" and (theirs := hidden_envs()):
+        raise BadInput(f"{theirs} is hidden by hogwild-a3c's own package `envs`: rename it")
+
+
+@contextlib.contextmanager
+def blame(doing: str) -> Iterator[None]:
+    """Turn an exception in the user's code into one message, with the line of theirs that it came from."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, BadInput) or type(error).__name__ == "TaskError":
+            raise
+        ours = __file__.rpartition("/")[0]
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [f for f in frames if not f.filename.startswith((ours, "<frozen")) and "/lib/python" not in f.filename]
+        where = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
+        raise BadInput(f"{doing} raised {type(error).__name__}: {error}{where}") from error

@@ -1,0 +1,62 @@
+"""Turn a policy's picks or controls into an action that is inside a Gymnasium space."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from envs.task import Action, TaskError
+
+WIDEST_RANGE = 1e6  # wider bounds, such as float32's largest number, stand for none
+
+
+class Actions:
+    """`choices` and `controls` are those of `TaskSpec`."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self._space: Any = space
+        self.choices: tuple[int, ...] = ()
+        self.controls = 0
+        if isinstance(space, spaces.Discrete):
+            self.choices, self._start = (int(space.n),), int(space.start)
+        elif isinstance(space, spaces.MultiDiscrete):
+            self.choices = tuple(space.nvec.ravel().tolist())
+        elif isinstance(space, spaces.MultiBinary):
+            self.choices = (2,) * math.prod(space.shape)
+        elif isinstance(space, spaces.Box):
+            self.controls = space.low.size
+            self._low, self._high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
+            self._centre, self._radius = np.array(list(map(_span, self._low.tolist(), self._high.tolist()))).T.reshape(
+                2, -1
+            )
+            self._whole = space.low.dtype.kind != "f"
+            # Past these a cast would overflow, or a float64 could not tell neighbouring integers apart.
+            largest = 2.0**53 if self._whole else float(np.finfo(space.low.dtype).max)
+            self._low, self._high = self._low.clip(-largest), self._high.clip(None, largest)
+        if not self.choices and not self.controls:
+            raise TaskError(
+                f"the action space {space} is not supported; Discrete, MultiDiscrete, MultiBinary and Box are"
+            )
+
+    def decode(self, action: Action) -> Any:
+        space = self._space
+        if self.controls:
+            wanted = np.asarray(action) * self._radius + self._centre
+            if math.isnan(wanted.sum()):
+                wanted = np.where(np.isnan(wanted), self._centre, wanted)
+            wanted = np.minimum(np.maximum(wanted.round() if self._whole else wanted, self._low), self._high)
+            return wanted.astype(space.dtype).reshape(space.shape)
+        if isinstance(space, spaces.Discrete):
+            return self._start + action  # type: ignore[operator]
+        return (np.reshape(action, space.shape) + getattr(space, "start", 0)).astype(space.dtype)
+
+    def __str__(self) -> str:
+        return f"{self._space}{', scaled and clipped to its bounds' * bool(self.controls)}"
+
+
+def _span(low: float, high: float) -> tuple[float, float]:
+    """Return where a control of 0 lands, and how far a control of 1 moves it."""
+    if high - low < WIDEST_RANGE:
+        return (low + high) / 2, (high - low) / 2
+    return min(max(0.0, low + 1), high - 1), 1.0
