@@ -7,6 +7,8 @@ import sys
 COMMANDS = {
     "train": "train an agent",
     "evaluate": "score a saved agent on whole games",
+    "play": "record a saved agent as a video",
+    "plot": "draw the learning curves of runs",
     "bench": "measure steps per second on this machine",
 }
 

@@ -2,10 +2,13 @@
 
 import argparse
 import contextlib
+import importlib.util
+import os
 import re
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from a3c.errors import BadInput, RunFailed
@@ -27,6 +30,23 @@ def run_command(body: Callable[[], int | None]) -> int:
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if not importlib.util.find_spec(module)]:
+        raise BadInput(
+            f"this needs {missing[0]}: in the checkout, run ./install.sh {extra} or pip install '.[{extra}]'"
+        )
+
+
+def check_output(file: str, suffixes: Collection[str]) -> Path:
+    """Refuse a file that could not be written, before the work that would fill it."""
+    path = Path(file)
+    if path.suffix.lower() not in suffixes:
+        raise BadInput(f"cannot tell the format of {file}: end its name with {' or '.join(suffixes)}")
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise BadInput(f"cannot write {file}: it is a folder, or its folder is missing or read-only")
+    return path
 
 
 class Arguments(argparse.ArgumentParser):

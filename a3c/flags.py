@@ -1,6 +1,7 @@
 """The config's settings as command-line flags."""
 
 import argparse
+import contextlib
 from typing import Any
 
 from a3c.cli import Arguments
@@ -8,6 +9,8 @@ from a3c.config import ATARI_RECIPE, SETTINGS, Config, flag, parse_settings, rec
 from a3c.config_file import read_settings
 from a3c.errors import BadInput
 from a3c.values import path
+from envs.names import is_unknown, unknown_id_message
+from envs.task import TaskError
 
 
 def add_settings(arguments: Arguments) -> None:
@@ -44,6 +47,9 @@ def given_settings(known: argparse.Namespace, problems: list[str]) -> dict[str, 
             problems += filter(None, map(config.why_unused, flags))
         except BadInput as error:
             problems += error.problems
+    with contextlib.suppress(TaskError):  # which the config has reported
+        if problems and is_unknown(env := given.get("env", Config.env)):  # on its own, the launch reports it
+            problems.append(unknown_id_message(env))
     if problems:
         raise BadInput(*problems)
     return given

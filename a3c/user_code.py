@@ -61,5 +61,5 @@ def blame(doing: str) -> Iterator[None]:
         ours = __file__.rpartition("/")[0]
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [f for f in frames if not f.filename.startswith((ours, "<frozen")) and "/lib/python" not in f.filename]
-        where = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
+        where = f" (in {theirs[-1].name}, {theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
         raise BadInput(f"{doing} raised {type(error).__name__}: {error}{where}") from error

@@ -47,6 +47,11 @@ class AtariGame:
         )
         self.preprocess_seconds = 0.0
 
+    def reseed(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self.ale.setInt("random_seed", int(rng.integers(2**31)))
+        self.ale.loadROM(rom_path(self.protocol.game))  # ALE reads its seed only then
+
     def reset(self) -> float:
         self.ale.reset_game()
         # The console's own NOOP: two games have none in their minimal action set.

@@ -4,7 +4,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from ale_py import ALEInterface
 from gymnasium import spaces
 
 from envs.atari import AtariGame
@@ -29,20 +28,17 @@ class AtariEnv(gymnasium.Env):
         self.protocol = protocol
         self.render_mode = render_mode
         self._game = AtariGame(protocol, self.np_random)
+        self.ale = self._game.ale
         self._early_reward: float | None = None
-        self.action_space = spaces.Discrete(*self._game.spec.choices)
+        self.action_space = spaces.Discrete(self._game.spec.choices[0])
         self.observation_space = spaces.Box(0, 255, self._game.observation.shape, np.uint8)
-
-    @property
-    def ale(self) -> ALEInterface:
-        return self._game.ale
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        if seed is not None:  # ALE reads its seed only when it loads a ROM
-            self._game = AtariGame(self.protocol, self.np_random)
+        if seed is not None:
+            self._game.reseed(self.np_random)
         self._early_reward = self._game.reset()
         return self._game.observation.copy(), {"lives": self.ale.lives()}
 

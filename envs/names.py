@@ -66,6 +66,12 @@ def rom_path(game: str) -> str:
     return path
 
 
+def is_unknown(env_id: str) -> bool:
+    """Whether no game or registered environment has this id, and no module is named that could register it."""
+    registered = any(env_id in (name, name.rpartition("-v")[0]) for name in gymnasium.registry)
+    return not registered and ":" not in env_id and not atari_protocol(env_id)
+
+
 def unknown_id_message(env_id: str) -> str:
     """Say that `env_id` is unknown, and name the nearest id that exists."""
     known = {_squash(game): _title(game) for game in roms.get_all_rom_ids()}

@@ -43,8 +43,13 @@ class Observations:
             raise TaskError(f"the observation space {space} is empty")
         self.shape: tuple[int, ...] = (*size, end)
         self.dtype = "uint8" if all(part.axes and part.space.dtype == np.uint8 for part in self._parts) else "float32"
+        self._form = space.shape, space.dtype
+        self._is_plain = isinstance(space, spaces.Box) and len(self.shape) == len(space.shape) == 1
 
     def encode(self, observation: Any, out: np.ndarray) -> None:
+        if self._is_plain and type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._form:
+            out[...] = observation  # the common case, for which the loop would cost a third of CartPole's step
+            return
         for path, space, axes, place in self._parts:
             value = self._pick(observation, path, space)
             if axes:

@@ -35,6 +35,8 @@ def obey(file, observation, reward):
             time.sleep(1000)
         case "out of GPU memory":
             raise torch.OutOfMemoryError("CUDA out of memory")
+        case "fill the GPU":
+            torch.empty(2**40, device="cuda")
         case "nan observation":
             observation = np.full_like(observation, math.nan)
         case "infinite reward":

@@ -73,16 +73,19 @@ class Live:
     def steps(self):
         return max([0, *(row["steps"] for row in self.rows("progress"))])
 
+    def parent(self):
+        return psutil.Process(self.process.pid)
+
     def family(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
+        return self.parent().children(recursive=True)
 
     def forkserver(self):
-        (server,) = (helper for helper in psutil.Process(self.process.pid).children() if helper.children())
+        (server,) = (helper for helper in self.parent().children() if helper.children())
         return server
 
     def crew(self):
         """The forkserver's children, oldest first: the workers in order, the evaluator, then any successors."""
-        helpers = psutil.Process(self.process.pid).children()
+        helpers = self.parent().children()
         children = [child for helper in helpers for child in helper.children() if not gone(child)]
         return sorted(children, key=lambda child: (child.create_time(), child.pid))
 

@@ -3,19 +3,18 @@
 import copy
 import functools
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from oracle import Oracle
+from rig import build
 
-from a3c.config import Config
-from a3c.engines import make_engine
 from a3c.engines.native.loading import instruction_sets
-from a3c.runtime.actor import Actor
-from a3c.runtime.learner import Learner
-from a3c.runtime.parts import initialise, make_algorithm, make_network, make_optimizer, make_task, sample_task
 
 ENGINES = ["torch", *instruction_sets()]
+NOISY = {"envs_per_worker": 3, "t_max": 6}
 CASES = {
     # Random play loses a life in Breakout every 35 steps or so. The constants are chosen so that some lanes are
     # clipped, and so that the weights move by much more than float32 rounds them.
@@ -27,59 +26,64 @@ CASES = {
         | {"subtract_background": True, "pixel_scale": 3, "rmsprop_eps": 1e-3, "lr": 5e-5},
         3,
     ),
-    "vectors": ({"env": "CartPole-v1", "model": "mlp", "reward_clip": None, "envs_per_worker": 3}, 12),
+    "lstm": (
+        {
+            "env": "Breakout",
+            "lstm": True,
+            "max_frames": 200,
+            "t_max": 8,
+            "init": "he",
+            "lr": 1e-3,
+            "rmsprop_eps": 1e-4,
+            "envs_per_worker": 2,
+        },
+        8,
+    ),
+    "rgb": ({"env_fn": lambda: Noise((3, 40, 44), np.uint8, MultiDiscrete([2, 5])), "pixel_scale": 2} | NOISY, 5),
+    "floats": ({"env_fn": lambda: Noise((36, 36), np.float32, MultiBinary(3)), "recipe": "pixels"} | NOISY, 5),
+    "flat image": ({"env_fn": lambda: Noise((20, 20), np.uint8, Discrete(3)), "model": "mlp"} | NOISY, 5),
+    "vectors": ({"env": "CartPole-v1", "recipe": "control", "hidden": "50,23,9", "envs_per_worker": 3}, 8),
+    "controls": (
+        {"env_fn": lambda: Noise((7,), np.float32, Box(-1, 2, (3,))), "recipe": "continuous", "lstm": True} | NOISY,
+        8,
+    ),
 }
 
 
-class Recorded:
-    """A task that remembers its steps."""
+class Noise(gymnasium.Env):
+    """Random in everything, with episodes that end in both ways."""
 
-    def __init__(self, task):
-        self.task, self.steps = task, []
+    def __init__(self, shape, dtype, action_space):
+        self.observation_space, self.action_space = Box(0, 200, shape, dtype), action_space
 
-    def __getattr__(self, name):
-        return getattr(self.task, name)
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(None)[0], {}
 
     def step(self, action):
-        before = self.task.observation.copy()
-        outcome = self.task.step(action)
-        self.steps.append((before, action, outcome, self.task.observation.copy()))
-        return outcome
-
-
-def build(config, kind):
-    sample, action_count = sample_task(config)
-    model = make_network(config, sample.shape[1:], action_count).share_memory()
-    initialise(model, config, sample)
-    optimizer = make_optimizer(config, model)
-    lanes = config.envs_per_worker
-    tasks = [Recorded(make_task(config, rng)) for rng in np.random.default_rng(1).spawn(lanes)]
-    engine = make_engine(kind, model, lanes=lanes, steps=config.t_max + 1, first_tile=0.4)
-    algorithm = make_algorithm(config)
-    actor = Actor(config, tasks, engine, algorithm, np.random.default_rng(2))
-    return model, optimizer, tasks, engine, actor, Learner(engine, algorithm, optimizer, config.max_grad_norm)
+        space, rng = self.observation_space, self.np_random
+        return rng.uniform(0, 200, space.shape).astype(space.dtype), rng.normal(), *(rng.random(2) < 0.1), {}
 
 
 @functools.cache
 def expectation(case):
     """Play on the torch engine, and have the oracle learn from what was played."""
     settings, rollouts = CASES[case]
-    config = Config(recipe="deepmind", **settings)
-    model, _, tasks, _, actor, learner = build(config, "torch")
-    oracle, history = Oracle(config, copy.deepcopy(model.state_dict())), []
+    rig = build("torch", **{"recipe": "deepmind"} | settings)
+    config, history = rig.config, []
+    oracle = Oracle(config, rig.spec, copy.deepcopy(rig.model.state_dict()), rig.normalisers.state_dict())
     for _ in range(rollouts):
-        rollout = actor.next()
-        learner.take(rollout, config.lr)
-        lanes = [task.steps[-config.t_max :] for task in tasks]
-        with torch.no_grad():
-            outputs = torch.stack([torch.stack([oracle.outputs(step[0]) for step in lane]) for lane in lanes], dim=1)
-        gradients = [oracle.gradient(lane) for lane in lanes]
+        rollout = rig.actor.next()
+        rig.learner.take(rollout, config.lr)
+        lanes = [task.steps[-config.t_max :] for task in rig.tasks]
+        outputs, gradients = zip(*(oracle.learn(lane, steps) for lane, steps in enumerate(lanes)), strict=True)
         clipped = sum(oracle.step(gradient, config.lr) for gradient in gradients)
         ends = [t for lane in lanes for t, (_, _, outcome, _) in enumerate(lane) if any(outcome[1:])]
         if any(t < config.t_max - 1 for t in ends) or not history:
             kept = [{name: part.float() for name, part in gradient.items()} for gradient in gradients]
         else:
             kept = None  # they are large, so only those of the most telling rollouts are compared
+        outputs = torch.stack(outputs, dim=1)
         history.append({"actions": rollout.actions, "outputs": outputs, "gradients": kept, "clipped": clipped})
     return config, history, oracle
 
@@ -95,12 +99,13 @@ def test_outputs_gradients_statistics_and_weights_match_the_oracle(case, engine_
     config, history, oracle = expectation(case)
     assert sum(past["gradients"] is not None for past in history) > 1, "no return ended in the middle of a rollout"
     monkeypatch.setenv("A3C_KERNELS", engine_name.replace("torch", ""))
-    model, optimizer, _, engine, actor, learner = build(config, "torch" if engine_name == "torch" else "native")
+    rig = build("torch" if engine_name == "torch" else "native", **config.given)
+    model, optimizer, engine, actor, learner = rig.model, rig.optimizer, rig.engine, rig.actor, rig.learner
     first = copy.deepcopy(model.state_dict())
 
     for past in history:
         rollout = actor.next()
-        np.testing.assert_array_equal(rollout.actions, past["actions"])
+        np.testing.assert_allclose(rollout.actions, past["actions"], atol=1e-4)
         assert_near(rollout.outputs[:-1], past["outputs"], 1e-4, "the output")
         assert learner.take(rollout, config.lr)["clipped"] == past["clipped"]
         for lane, expected in enumerate(past["gradients"] or []):
@@ -136,12 +141,11 @@ OPTIMISERS = [
 
 def test_every_optimiser_option_changes_the_result_and_equally_on_both_engines():
     def change(kind, options):
-        config = Config(env="envs.probes:Cue-v0", recipe="deepmind", envs_per_worker=2, **options)
-        model, _, _, _, actor, learner = build(config, kind)
-        before = model.head.weight.detach().clone()
+        rig = build(kind, env="envs.probes:Cue-v0", recipe="deepmind", envs_per_worker=2, **options)
+        before = rig.model.head.weight.detach().clone()
         for lr in (1e-4, 5e-5, 2e-5):
-            learner.take(actor.next(), lr)
-        return (model.head.weight.detach() - before).double()
+            rig.learner.take(rig.actor.next(), lr)
+        return (rig.model.head.weight.detach() - before).double()
 
     seen = []
     for options in [{}, *OPTIMISERS]:
@@ -149,3 +153,34 @@ def test_every_optimiser_option_changes_the_result_and_equally_on_both_engines()
         assert_near(change("native", options), expected, 1e-3, f"the native update under {options}")
         assert all((expected - other).norm() > 3e-3 * expected.norm() for other in seen), f"{options} was ignored"
         seen.append(expected)
+
+
+@pytest.mark.parametrize("kind", ["torch", "native"])
+@pytest.mark.parametrize("lstm", [False, True])
+@pytest.mark.parametrize("source", ["observation", "reward", "gradient"])
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+def test_a_poisoned_lane_is_dropped_and_the_others_are_applied(kind, lstm, source, poison):
+    rig = build(kind, env="CartPole-v1", lstm=lstm, envs_per_worker=3, t_max=4, reward_clip=1)
+    task, healthy_step = rig.tasks[1], rig.tasks[1].step
+
+    def step_once(action):
+        del task.step
+        outcome = healthy_step(action)
+        if source == "observation":
+            task.observation[0] = poison
+        return outcome._replace(reward=poison) if source == "reward" else outcome
+
+    task.step, before = step_once, rig.model.head.weight.detach().clone()
+    rollout = rig.actor.next()
+    if source == "gradient":
+        rollout.rewards[2, 1] = poison
+    else:
+        assert not rig.actor.moments
+    with np.errstate(all="ignore"):
+        tally = rig.learner.take(rollout, 1e-3)
+    assert (tally["updates"], tally[f"dropped_{source}"]) == (2, 1)
+    assert not torch.equal(rig.model.head.weight, before)
+    assert rig.learner.take(rig.actor.next(), 1e-3)["updates"] == 3
+    for weight in rig.model.parameters():
+        assert weight.isfinite().all()
+        assert rig.optimizer.state[weight]["square_avg"].isfinite().all()

@@ -2,14 +2,13 @@
 
 import os
 
-import gymnasium
 import numpy as np
 import pytest
 import torch
 from ale_py import Action, roms
 from gymnasium.utils.env_checker import check_env
 
-from envs import AtariEnv, AtariGame, AtariProtocol, GymTask, TaskError, atari_protocol, frames
+from envs import AtariEnv, AtariGame, AtariProtocol, TaskError, atari_protocol, frames
 from envs.atari import load_emulator
 
 UNSUPPORTED = {"combat", "joust", "maze_craze", "warlords"}
@@ -29,7 +28,7 @@ def compare_with_plain_pipeline(name, steps):
             game.reset()
             twin.reset_game()
             stack = [plain_frame([twin.getScreenRGB()] * 2)] * 4
-        action, reward, screens = int(rng.integers(game.action_count)), 0, []
+        action, reward, screens = int(rng.integers(game.spec.choices[0])), 0, []
         for _ in range(4):
             reward += twin.act(twin.getMinimalActionSet()[action])
             screens.append(twin.getScreenRGB())
@@ -65,7 +64,7 @@ def test_c_preprocessing_equals_its_numpy_twin(name, monkeypatch):
     twin = AtariGame(AtariProtocol(name), np.random.default_rng(0))
     native.reset()
     twin.reset()
-    for action in np.random.default_rng(1).integers(native.action_count, size=100):
+    for action in np.random.default_rng(1).integers(native.spec.choices[0], size=100):
         assert native.step(action) == twin.step(action)
         np.testing.assert_array_equal(native.observation, twin.observation)
 
@@ -135,12 +134,3 @@ def test_the_frame_cap_truncates_and_nothing_presses_fire():
 @pytest.mark.parametrize("env_id", ["Pong", "ALE/Breakout-v5"])
 def test_gymnasiums_own_check(env_id):
     check_env(AtariEnv(env_id), skip_render_check=True)
-
-
-@pytest.mark.parametrize(
-    ("env_id", "cause"),
-    [("ALE/Pong-v5", "miss its preprocessing"), ("Pendulum-v1", "action"), ("Taxi-v4", "observation")],
-)
-def test_a_gymnasium_env_that_would_be_played_wrongly_is_refused(env_id, cause):
-    with pytest.raises(TaskError, match=cause):
-        GymTask(gymnasium.make(env_id), np.random.default_rng(0))

@@ -10,6 +10,7 @@ import tomllib
 import pytest
 import torch
 from live import ENVIRONMENT, command
+from rig import run_here
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import a3c
@@ -96,16 +97,15 @@ def test_a_loaded_agent_plays_its_own_pipeline_and_refuses_another(run):
     assert {agent.act(observation) for _ in range(50)} == {0, 1, 2, 3}
     assert len({agent.act(observation, greedy=True) for _ in range(10)}) == 1
     for wrong in (observation / 255, observation.transpose(2, 0, 1)):
-        with pytest.raises(a3c.BadInput, match=r"takes uint8 \[84, 84, 4\]"):
+        with pytest.raises(a3c.BadInput, match=r"has uint8 \[84, 84, 4\].*bilinear 84x84"):
             agent.act(wrong)
 
 
-def test_one_process_is_repeatable_bit_for_bit(tmp_path):
+@pytest.mark.parametrize("env", ["Pong", "Pendulum-v1"])
+def test_one_process_is_repeatable_bit_for_bit(tmp_path, env):
     def weights(name, seed):
-        config = a3c.Config(
-            env="Pong", workers=0, envs_per_worker=2, steps=400, seed=seed, run_dir=tmp_path / name, eval_every=0
-        )
-        return torch.cat([weight.flatten() for weight in a3c.load(a3c.run(config).run_dir).model.parameters()])
+        result = run_here(tmp_path / name, env=env, envs_per_worker=2, steps=400, seed=seed)
+        return torch.cat([weight.flatten() for weight in torch.load(result.run_dir / "latest.pt")["model"].values()])
 
     first = weights("a", 1)
     assert torch.equal(first, weights("b", 1))

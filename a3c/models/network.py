@@ -55,7 +55,7 @@ class Tower(nn.Module):
         pairs = [(layer.weight, layer.bias) for layer in (*self.convs, *self.hidden)]
         if self.lstm:
             pairs += [(self.lstm.weight_ih, self.lstm.bias_ih), (self.lstm.weight_hh, self.lstm.bias_hh)]
-        return [Affine(*pair) for pair in (*pairs, (self.head.weight, self.head.bias))]  # type: ignore[arg-type]
+        return [Affine(*pair) for pair in (*pairs, (self.head.weight, self.head.bias))]
 
     def activations(self, x: Tensor) -> Iterator[Tensor]:
         """Yield the output of each ReLU in turn."""

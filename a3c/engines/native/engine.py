@@ -77,7 +77,7 @@ class NativeEngine:
         return np.sqrt(sum(tower.backward(part, carried) for tower, part in zip(self._towers, parts, strict=True)))
 
     def gradients(self, lane: int) -> list[Tensor | None]:
-        found = {}
+        found: dict[Tensor, Tensor] = {}
         for layer in self._layers:
             found |= dict(zip(layer.parameters, layer.gradients(lane, self._steps), strict=True))
         return [found[parameter] for parameter in self.local.parameters()]

@@ -16,7 +16,7 @@ class NativeTower:
         maps = iter(tower.affine_maps())
         self._body: list[Conv | Dense] = []
         for conv in tower.convs:
-            self._body.append(Conv(kernels, next(maps), tape, conv.stride[0], pixel_unit))  # type: ignore[index]
+            self._body.append(Conv(kernels, next(maps), tape, conv.stride[0], pixel_unit))  # type: ignore[index, arg-type]
             tape = self._body[-1].tape
         for _ in tower.hidden:
             self._body.append(Dense(kernels, next(maps), tape, relu=True, first_tile=first_tile))

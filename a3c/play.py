@@ -1,0 +1,75 @@
+"""Play one game with a saved agent, and record it as MP4 or GIF."""
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from a3c import values
+from a3c.agent_flags import add_agent, load_agent
+from a3c.cli import Arguments, check_output, require_extra, run_command
+from a3c.errors import BadInput
+
+if TYPE_CHECKING:
+    from a3c.runtime.agent import Agent
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    return run_command(lambda: _play(_parse(words)))
+
+
+def _parse(words: Sequence[str] | None) -> argparse.Namespace:
+    arguments = Arguments("play", __doc__)
+    add_agent(arguments)
+    arguments.add_value("--video", values.path, "the .mp4 or .gif to write [a new AGENT.mp4]", metavar="FILE")
+    arguments.add_value("--seed", values.count(0, 2**53), "names the game [0]", 0)
+    arguments.add_value("--length", values.duration(), "cut the video, and the game, at this length [5m]", 300.0)
+    arguments.add_value("--speed", values.count(1, 100), "show every Nth step [1]", 1)
+    return arguments.parse_strictly(words)
+
+
+def _play(options: argparse.Namespace) -> None:
+    file = check_output(options.video or _new_name(Path(options.agent).resolve().stem), (".mp4", ".gif"))
+    require_extra("video", "av", "PIL")
+    from a3c.runtime.video import write_video
+
+    game = _Game(load_agent(options), options)
+    write_video(file, game.frames(), game.fps)
+    print(f"{file}: score {game.score:,g} in {game.steps:,} steps{'' if game.over else ', cut at --length'}")
+
+
+def _new_name(stem: str) -> str:
+    names = (f"{stem}.mp4", *(f"{stem}-{copy}.mp4" for copy in range(2, 10_000)))
+    return next(name for name in names if not Path(name).exists())
+
+
+class _Game:
+    def __init__(self, agent: "Agent", options: argparse.Namespace) -> None:
+        self._agent, self._options = agent, options
+        self._env = agent.make_env("rgb_array")
+        self.fps = 60 // agent.spec.frame_skip if agent.spec.atari else self._env.metadata.get("render_fps", 30)
+        self.score, self.steps, self.over = 0.0, 0, False
+
+    def frames(self) -> Iterator[Any]:
+        from a3c.user_code import blame
+
+        agent, options = self._agent, self._options
+        with self._env as env:
+            observation, _ = env.reset(seed=options.seed)
+            agent.reset(options.seed)
+            while True:
+                if self.steps % options.speed == 0 or self.over:
+                    with blame("rendering the task"):
+                        frame = env.render()
+                    if getattr(frame, "ndim", 0) != 3:
+                        raise BadInput("this task draws no pictures with render_mode='rgb_array'")
+                    yield frame
+                if self.over or self.steps >= options.length * self.fps * options.speed:
+                    return
+                observation, reward, terminated, truncated, _ = env.step(agent.act(observation, greedy=options.greedy))
+                self.score, self.steps, self.over = self.score + float(reward), self.steps + 1, terminated or truncated
+
+
+if __name__ == "__main__":
+    sys.exit(main())

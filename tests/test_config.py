@@ -1,0 +1,161 @@
+"""Flags and config files as people type them, and bad input of every kind."""
+
+import codecs
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+
+from a3c import train
+from a3c.cli import Arguments
+from a3c.config import Config
+from a3c.config_file import read_settings, to_toml
+from a3c.flags import add_settings, given_settings
+from a3c.runtime.signals import STOP_SIGNALS
+
+
+def parsed(*words):
+    arguments = Arguments("train", "")
+    add_settings(arguments)
+    return Config(**given_settings(*arguments.parse(list(map(str, words)))))
+
+
+def test_the_deepmind_recipe_is_the_papers():
+    expected = {"steps": 80_000_000, "actor_learners": 16, "t_max": 5, "gamma": 0.99, "gae_lambda": 1, "lr": 7e-4}
+    expected |= {"rmsprop_alpha": 0.99, "rmsprop_eps": 0.1, "rmsprop_eps_inside_root": True, "max_grad_norm": 40}
+    expected |= {"entropy_weight": 0.01, "value_weight": 0.25, "reward_clip": 1, "noop_max": 30, "model": "paper"}
+    assert Config(recipe="deepmind").saved().items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "value"),
+    [
+        *((f"--steps {steps}", "steps", 80_000_000) for steps in ("80M", "8e7", "80_000_000", "80,000,000", "0.08g")),
+        ("--time-limit=1h30m", "time_limit", 5400),
+        ("--T_MAX 7", "t_max", 7),
+        ("--Optimizer ADAM", "optimizer", "adam"),
+        ("--target-score -1e3", "target_score", -1000),
+        ("--no-anneal-lr", "anneal_lr", False),
+        ("--lstm", "lstm", True),
+        ("--max-grad-norm None", "max_grad_norm", None),
+        ("--hidden 512,128", "hidden", (512, 128)),
+        ("--env-kwargs a=1.5,b=[1,2],c=4x4,d=False", "env_kwargs", {"a": 1.5, "b": [1, 2], "c": "4x4", "d": False}),
+        ('--env-kwargs {"a":null}', "env_kwargs", {"a": None}),
+        ("--run-dir ~/é", "run_dir", str(Path.home() / "é")),
+    ],
+)
+def test_flags_as_people_type_them(line, name, value):
+    assert getattr(parsed(*line.split()), name) == value
+
+
+TEXT = (
+    "# café\nEnv = CartPole-v1\nt-max = 7  # short\nSTEPS = 80M\nlr = 1e-4\nrun_dir = 'my é'\n[env-kwargs]\ng = 9.8\n"
+)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [TEXT.encode(), codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode(), TEXT.encode("utf-16")],
+    ids=["plain", "BOM and CRLF", "UTF-16"],
+)
+def test_flags_override_the_file_which_overrides_the_recipe(tmp_path, content):
+    (file := tmp_path / "my settings é.toml").write_bytes(content)
+    config = parsed("--config", file, "--lr", 0.5, "--recipe", "deepmind")
+    assert (config.env, config.t_max, config.steps, config.run_dir) == ("CartPole-v1", 7, 80_000_000, "my é")
+    assert (config.env_kwargs, config.lr, config.rmsprop_eps) == ({"g": 9.8}, 0.5, 0.1)
+
+
+def test_saved_settings_come_back_the_same(tmp_path):
+    config = Config(recipe="control", hidden=[3], wrappers="a:B,c:D", env_kwargs={"a": None, "b": "x='y' #"})
+    (tmp_path / "config.toml").write_text(to_toml(config.saved()))
+    assert Config(**read_settings(tmp_path / "config.toml")) == config
+
+
+@pytest.fixture
+def refusal(tmp_path, monkeypatch, capsys):
+    """Run the command here, expect exit status 2 and nothing made, and return what it said."""
+
+    def run(*words):
+        before = set(tmp_path.rglob("*"))
+        assert train.main(["--workers", "0", *words]) == 2
+        assert set(tmp_path.rglob("*")) == before
+        out, err = capsys.readouterr()
+        assert (out, err.count("error: "), "Traceback" in err) == ("", 1, False)
+        return err
+
+    monkeypatch.chdir(tmp_path)
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    yield run
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("--env Brekout", "the nearest is Breakout"),
+        ("--env cartpole", "the nearest is CartPole-v1"),
+        ("--env Joust", "two players"),
+        ("--env ALE/Pong-v4", "did you mean ALE/Pong-v5"),
+        ("--env nowhere:Task-v0", "No module named 'nowhere'"),
+        ("--env CartPole-v1 --env-kwargs gravity=1", "gravity"),
+        ("--env CartPole-v1 --wrappers os:nothing", "no attribute 'nothing'"),
+        ("--env CartPole-v1 --model paper", "use --model mlp"),
+        ("--env CartPole-v1 --noop-max 5", "it needs an Atari game"),
+        ("--env CartPole-v1 --min-std 0.5", "it needs continuous actions"),
+        ("--env CartPole-v1 --adam-eps 0.1", "it needs --optimizer adam"),
+        ("--env <env_fn>", "pass that to a3c.run"),
+        ("--workers 5000", "from 0 to 1,024"),
+        ("--steps 0", "--steps must be a whole number"),
+        ("--lr nan", "--lr must be a number in [0, 1]"),
+        ("--model natur", "the nearest is nature"),
+        ("--wokers 2", "the nearest is --workers"),
+        ("--optimizer adam --rmsprop-eps 0.1", "it needs --optimizer rmsprop"),
+        ("--resume nowhere", "no run to resume"),
+        ("--resume-if-exists", "needs --run-dir"),
+        ("--config nowhere.toml", "No such file"),
+        ("--run-dir /proc/run", "cannot make the folder"),
+        pytest.param(
+            "--eval-device cuda", "use cpu or auto", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU")
+        ),
+    ],
+)
+def test_bad_input_names_its_cause(refusal, line, cause):
+    assert cause in refusal(*line.split())
+
+
+def test_an_engine_that_was_not_built_is_refused(refusal, monkeypatch):
+    monkeypatch.setattr("a3c.engines.native.loading._extension", None)
+    assert "were not built" in refusal("--engine", "native")
+
+
+def test_all_problems_are_reported_at_once(refusal):
+    Path("bad.toml").write_text("gama = 0.9\nt_max = -1\n")
+    said = refusal("--config", "bad.toml", "--lr", "fast", "--env", "Pang", "--nope")
+    for cause in ("5 problems", "the nearest is --gamma", "--t-max must", "--lr must", "is Pong", "--nope"):
+        assert cause in said
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"#" * 2**21, "1 MiB"), (b"# \xe9", "UTF-8"), (b"lr: 1", "line 1"), (b"t-max=1\nt_max=2", "twice")],
+    ids=["huge", "Latin-1", "YAML", "twice"],
+)
+def test_a_file_that_cannot_be_a_config(refusal, content, cause):
+    Path("bad.toml").write_bytes(content)
+    assert cause in refusal("--config", "bad.toml")
+
+
+def test_run_breakout_passes_any_argument_through_as_text(tmp_path):
+    shutil.copy(Path(__file__).parent.parent / "run_breakout.sh", tmp_path)
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    for name, body in {"install.sh": "", ".venv/bin/python": 'printf "%s\\0" "$@"'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    words = ["--run-dir", "a b", "$(echo no)", "*", "", "'é\"", "x\ny"]
+    shown = subprocess.check_output([tmp_path / "run_breakout.sh", *words])
+    assert os.fsdecode(shown).split("\0") == ["-m", "a3c.train", *words, ""]

@@ -1,0 +1,44 @@
+"""The evaluator's GPU path. These need a CUDA build of torch and a GPU."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from live import Live
+from rig import build
+
+from a3c.runtime.evaluation import HORIZON, make_player
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize("settings", [{"env": "Breakout"}, {"env": "Breakout", "lstm": True}, {"env": "Pendulum-v1"}])
+def test_the_gpu_gives_the_cpus_outputs(settings):
+    rig = build("native", envs_per_worker=2, **settings)
+    for _ in range(3):
+        rig.learner.take(rig.actor.next(), rig.config.lr)
+    players = [make_player(rig.config, rig.model, 2, device) for device in ("cpu", "cuda")]
+    states = [np.zeros((2, rig.model.state_size), np.float32) for _ in players]
+    for step, lanes in enumerate(zip(*(task.steps for task in rig.tasks), strict=True)):
+        observations = np.stack([observation for observation, *_ in lanes])
+        results = [p.act(observations, state, step % HORIZON) for p, state in zip(players, states, strict=True)]
+        outputs, states = zip(*copy.deepcopy(results), strict=True)
+        np.testing.assert_allclose(*outputs, atol=2e-5)
+
+
+def test_only_the_evaluator_touches_the_gpu_and_it_falls_back_to_the_cpu(tmp_path):
+    def uses_gpu(process):
+        return any(mapping.path.startswith("/dev/nvidia") for mapping in process.memory_maps())
+
+    with Live(tmp_path, "--env faulty:Faulty-v0 --eval-every 0.1 --eval-device auto --eval-cpu-share 1") as run:
+        run.wait_to_say("evaluation at")
+        *_, evaluator = run.crew()
+        assert [process for process in (run.parent(), *run.family()) if uses_gpu(process)] == [evaluator]
+        run.order(evaluator, "fill the GPU")
+        run.wait_to_say("OutOfMemoryError")
+        run.wait_to_say("episodes at a time on cpu")
+        run.wait_to_say("evaluation at", run.said.count("evaluation at") + 1)
+        run.stop()
+    devices = [row["device"] for row in run.rows("evals")]
+    assert (devices[0], devices[-1]) == ("cuda", "cpu")
