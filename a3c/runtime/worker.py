@@ -66,6 +66,8 @@ class Worker:
         algorithm = make_algorithm(config, self._tasks[0].spec)
         self._actor = Actor(config, self._tasks, self._engine, algorithm, job.normalisers, rng)
         self._learner = Learner(self._engine, algorithm, job.optimizer, config.max_grad_norm)
+        if config.workers != 0:  # autograd would start CUDA's driver; a task that uses it has done so by now
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._has_idled = True
         self._rollouts = 0
         self._unsent: dict[str, Moments] = {}
