@@ -30,9 +30,13 @@ from envs import AtariProtocol, TaskError, atari_protocol
 RECIPES = Path(__file__).parent / "recipes"
 RECIPE_NAMES = sorted(file.stem for file in RECIPES.glob("*.toml"))
 ATARI_RECIPE = "fast"
+Q_METHODS = ("n-step-q", "one-step-q", "sarsa", "double-dqn")
 MODELS = ("paper", "nature", "mlp")
 ENV_FN, MODEL_FN = "<env_fn>", "<model_fn>"  # what a run saves in place of the user's functions
 _CODE = ("env_fn", "model_fn", "env_spec")  # the last carries an id's registration from the caller of `a3c.run`
+_A3C_ONLY = ("gae_lambda", "entropy_weight", "value_weight", "min_std", "max_std", "separate_critic")
+_Q_ONLY = ("target_every", "final_epsilon", "epsilon_steps", "eval_epsilon")
+_REPLAY_ONLY = ("replay_size", "replay_start", "batch_size")
 _BUILT_IN_ONLY = ("hidden", "lstm", "separate_critic", "init", "subtract_background", "pixel_scale")
 FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists")  # they say where a run is, so it does not save them
 
@@ -88,7 +92,7 @@ class Config:
     subtract_background: bool = fixed(switch, "images: feed each pixel's distance from its median in random play")
     pixel_scale: float = fixed(real("(0, 255]"), "images: the input that a pixel of 255 becomes")
 
-    algorithm: str = fixed(choice("a3c"), "the learning algorithm", "a3c")
+    algorithm: str = fixed(choice("a3c", *Q_METHODS), f"a3c, {', '.join(Q_METHODS)}", "a3c")
     t_max: int = fixed(count(1, 1000), "steps in a rollout")
     gamma: float = fixed(real("[0, 1]"), "the discount per step")
     gae_lambda: float = fixed(real("[0, 1]"), "GAE's lambda; 1 gives n-step returns")
@@ -97,6 +101,13 @@ class Config:
     min_std: float = fixed(real("[1e-6, 10]"), "continuous actions: the least deviation, where bounds are +-1", 0.01)
     max_std: float = fixed(real("[1e-6, 10]"), "continuous actions: the most deviation", 2.0)
     max_grad_norm: float | None = fixed(real("(0, inf)"), "clip each rollout's gradient to this norm", none="none")
+
+    target_every: int = fixed(count(1, 10**12), "Q: steps of the whole run between refreshes of the target network")
+    final_epsilon: float | None = fixed(real("[0, 1]"), "Q: where exploration ends; paper draws one a lane", none="paper")
+    epsilon_steps: int = fixed(count(1, 10**12), "Q: each actor-learner's own steps in which epsilon falls from 1")
+    replay_size: int = free(count(100, 10**10), "Double DQN: steps kept, in all workers together")
+    replay_start: int = fixed(count(1, 10**10), "Double DQN: steps kept, in all, before a launch starts to learn")
+    batch_size: int = fixed(count(1, 4096), "Double DQN: steps in the batch that each lane's rollout earns")
 
     optimizer: str = fixed(choice("rmsprop", "adam"), "rmsprop or adam")
     lr: float = fixed(real("[0, 1]"), "the learning rate at step 0")
@@ -116,6 +127,7 @@ class Config:
     eval_every: float = free(duration(zero=True), "the least time between evaluations; 0 turns them off", 60.0)
     eval_episodes: int = free(count(1, 10_000), "whole games in an evaluation", 10)
     eval_greedy: bool = fixed(switch, "evaluate the likeliest action instead of sampling", False)
+    eval_epsilon: float = fixed(real("[0, 1]"), "Q: the chance of a random action in evaluation", 0.001)
     eval_device: str = free(device, "auto (CUDA, else the CPU), cpu, cuda or cuda:N", "auto")
     eval_cpu_share: float = free(real("(0, 1]"), "the most of the usable cores that a CPU evaluator takes", 0.05)
     final_eval_limit: float = free(duration(zero=True), "the most time for the last evaluation; 0 skips it", 60.0)
@@ -159,7 +171,7 @@ class Config:
     def _recipe_from_name(self) -> None:
         is_plain_game = self.protocol is not None
         recipe = ATARI_RECIPE if self.recipe == "auto" and is_plain_game else self.recipe
-        vars(self).update(recipe_settings(recipe) | vars(self)["_given"], recipe=recipe)
+        vars(self).update(recipe_settings(recipe, self.algorithm) | vars(self)["_given"], recipe=recipe)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -169,7 +181,7 @@ class Config:
     @property
     def changed(self) -> list[str]:
         """The settings that differ from the recipe's."""
-        return [name for name, value in recipe_settings(self.recipe).items() if getattr(self, name) != value]
+        return [name for name, value in recipe_settings(self.recipe, self.algorithm).items() if getattr(self, name) != value]
 
     @property
     def protocol(self) -> AtariProtocol | None:
@@ -182,6 +194,11 @@ class Config:
     @property
     def has_own_model(self) -> bool:
         return self.model not in MODELS
+
+    @property
+    def tape_steps(self) -> int:
+        """The most observations of one lane that an engine holds at a time."""
+        return max(self.t_max + 1, self.batch_size * (self.algorithm == "double-dqn"))
 
     def code_settings(self) -> dict[str, str]:
         """The settings whose use runs the user's code, each with its value as it is typed."""
@@ -200,6 +217,12 @@ class Config:
             need = f"--optimizer {family}"
         elif name == "rmsprop_lr_in_momentum" and not self.rmsprop_momentum:
             need = "--rmsprop-momentum above 0"
+        elif name in _A3C_ONLY and self.algorithm != "a3c":
+            need = "--algorithm a3c"
+        elif name in _Q_ONLY and self.algorithm == "a3c":
+            need = f"one of the Q methods, {', '.join(Q_METHODS)}"
+        elif name in _REPLAY_ONLY and self.algorithm != "double-dqn":
+            need = "--algorithm double-dqn"
         elif name in _BUILT_IN_ONLY and self.has_own_model:
             need = "a built-in model"
         else:
@@ -247,11 +270,19 @@ def parse_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[st
     return values, problems
 
 
-def recipe_settings(recipe: str) -> dict[str, Any]:
-    """Every setting's value under a recipe. A recipe's file lists only how it differs from `deepmind`."""
+def recipe_settings(recipe: str, algorithm: str = "a3c") -> dict[str, Any]:
+    """Every setting's value under a recipe.
+
+    Its file lists how it differs from `deepmind`, then in tables what all Q methods change, and what each does.
+    """
     values = {name: setting.default for name, setting in SETTINGS.items() if setting.default is not MISSING}
-    for name in ("deepmind", "control" if recipe == "auto" else recipe):
-        listed, problems = parse_settings(tomllib.loads((RECIPES / f"{name}.toml").read_text("utf-8")))
+    base, own = (_read_recipe(name) for name in ("deepmind", "control" if recipe == "auto" else recipe))
+    for table in (base, own, own.get("q", {}) if algorithm in Q_METHODS else {}, own.get(algorithm, {})):
+        listed, problems = parse_settings({key: value for key, value in table.items() if not isinstance(value, dict)})
         assert not problems, problems
         values |= listed
-    return values | {"recipe": recipe, "env_kwargs": {}}
+    return values | {"recipe": recipe, "algorithm": algorithm, "env_kwargs": {}}
+
+
+def _read_recipe(name: str) -> dict[str, Any]:
+    return tomllib.loads((RECIPES / f"{name}.toml").read_text("utf-8"))

@@ -73,7 +73,8 @@ def _group_by(asked: Sequence[str] | None, runs: Sequence["Run"]) -> list[str]:
         return len({repr(run.settings.get(name)) for run in runs}) > 1
 
     def is_recipes(name: str, run: "Run") -> bool:
-        return name not in ("env", "recipe") and run.settings.get(name) == recipe_settings(run.settings["recipe"])[name]
+        usual = recipe_settings(run.settings["recipe"], run.settings["algorithm"])
+        return name not in ("env", "recipe", "algorithm") and run.settings.get(name, usual[name]) == usual[name]
 
     learning = [name for name, setting in SETTINGS.items() if setting.metadata["fixed"] or name == "steps"]
     return [

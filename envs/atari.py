@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ale_py import Action, ALEInterface
 
-from envs.frames import FrameStack
+from envs.frames import STACK, FrameStack
 from envs.names import AtariProtocol, rom_path
 from envs.task import Outcome, TaskSpec
 
@@ -42,6 +42,7 @@ class AtariGame:
             dtype="uint8",
             choices=(len(self._actions),),
             frame_skip=protocol.frame_skip,
+            stack=STACK,
             atari=True,
             pipeline=str(protocol),
         )

@@ -26,6 +26,7 @@ class Piped(NamedTuple):
     stages: list[str]  # in words, from the innermost environment outwards
     frame_skip: int = 1
     atari: bool = False
+    stack: int = 1  # of frames, where this module has stacked them
 
 
 def emulator_of(env: gymnasium.Env) -> ALEInterface | None:
@@ -72,7 +73,7 @@ def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 3
         added.append(f"max of 2 within the game's skip of {skip}")
     added += ["grey"] * (shape[2:] == (3,)) + ["bilinear 84x84"] * (shape[:2] != (84, 84)) + ["stack 4"]
     env = gymnasium.wrappers.TimeLimit(_GreyStack(env), max(1, max_frames // skip))
-    return Piped(env, [*stages, f"added: {', '.join(added)}"], skip, atari=True)
+    return Piped(env, [*stages, f"added: {', '.join(added)}"], skip, atari=True, stack=frames.STACK)
 
 
 def _layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:

@@ -38,6 +38,7 @@ class GymTask:
             choices=self._actions.choices,
             controls=self._actions.controls,
             frame_skip=piped.frame_skip,
+            stack=piped.stack,
             atari=piped.atari,
             pipeline=f"{' > '.join([*piped.stages, str(self._observations)])}; actions {self._actions}",
         )

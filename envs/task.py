@@ -29,6 +29,7 @@ class TaskSpec:
     choices: tuple[int, ...] = ()  # an action is one pick from each of these numbers of options,
     controls: int = 0  # or this many real numbers, with -1 and 1 at the bounds
     frame_skip: int = 1
+    stack: int = field(default=1, compare=False)  # above 1, the channels are the last frames, oldest first
     atari: bool = field(default=False, compare=False)
     pipeline: str = field(default="", compare=False)  # from the raw environment to an observation, in words
 

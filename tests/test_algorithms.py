@@ -37,11 +37,12 @@ def test_shapes_that_would_broadcast_are_refused():
 
 def test_the_loss_and_its_gradient_by_hand():
     # Probabilities 1/4 and 3/4, action 0, a value of 1 and a return of 2 + 0.5 * 4.
-    outputs = np.array([[[0, math.log(3), 1]], [[0, 0, 4]]], np.float32)
-    rollout = Rollout(
-        outputs=outputs, actions=np.array([[0]]), rewards=column(2), discounts=column(0.5), carried=column(1)
+    outputs = np.array([[[0, math.log(3), 1]]], np.float32)
+    steps = {"rewards": column(2), "discounts": column(0.5), "next_values": column(4), "carried": column(1)}
+    rollout, leaf = (
+        Rollout(outputs=outputs, actions=np.array([[0]]), **steps),
+        torch.tensor(outputs, requires_grad=True),
     )
-    leaf = torch.tensor(outputs[:1], requires_grad=True)
     algorithm = ActorCritic(policy=Categorical(2), gae_lambda=1, entropy_weight=0.1, value_weight=0.25)
     total = algorithm.loss(leaf, rollout).total
     total.backward()

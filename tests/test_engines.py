@@ -106,7 +106,7 @@ def test_outputs_gradients_statistics_and_weights_match_the_oracle(case, engine_
     for past in history:
         rollout = actor.next()
         np.testing.assert_allclose(rollout.actions, past["actions"], atol=1e-4)
-        assert_near(rollout.outputs[:-1], past["outputs"], 1e-4, "the output")
+        assert_near(rollout.outputs, past["outputs"], 1e-4, "the output")
         assert learner.take(rollout, config.lr)["clipped"] == past["clipped"]
         for lane, expected in enumerate(past["gradients"] or []):
             for name, actual in zip(expected, engine.gradients(lane), strict=True):

@@ -140,5 +140,5 @@ def test_the_bindings_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
                 with pytest.raises(ValueError, match=r"must be|argument|requires"):
                     function(*arguments[:place], wrong, *arguments[place + 1 :])
         if function.__name__.endswith("forward"):
-            with pytest.raises(ValueError, match="step <"):
-                function(*arguments[:-1], 2)
+            with pytest.raises(ValueError, match="end <="):
+                function(*arguments[:-2], 1, 2)

@@ -50,7 +50,7 @@ def drop_the_bootstrap(monkeypatch):
 
     def cut_off(self):
         rollout = play(self)
-        rollout.discounts[-1] = 0
+        rollout.next_values[-1] = 0
         return rollout
 
     monkeypatch.setattr(actor.Actor, "next", cut_off)

@@ -1,17 +1,22 @@
 """Pure maths on time-first arrays. Nothing here knows of processes or engines."""
 
-from a3c.algorithms.actor_critic import ActorCritic, Loss
+from a3c.algorithms.actor_critic import ActorCritic
+from a3c.algorithms.algorithm import Algorithm, Loss
 from a3c.algorithms.distributions import Categorical, Distribution, Gaussian, MultiCategorical
-from a3c.algorithms.returns import generalised_advantages
+from a3c.algorithms.q_learning import QLearning
+from a3c.algorithms.returns import generalised_advantages, n_step_returns
 from a3c.algorithms.rollout import Rollout
 
 __all__ = [
     "ActorCritic",
+    "Algorithm",
     "Categorical",
     "Distribution",
     "Gaussian",
     "Loss",
     "MultiCategorical",
+    "QLearning",
     "Rollout",
     "generalised_advantages",
+    "n_step_returns",
 ]

@@ -1,20 +1,15 @@
 """A3C (Mnih et al. 2016, algorithm S3). A network's outputs describe the policy, and the last one is the value."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from a3c.algorithms.algorithm import Loss
 from a3c.algorithms.distributions import Distribution
 from a3c.algorithms.returns import generalised_advantages
 from a3c.algorithms.rollout import Rollout
-
-
-class Loss(NamedTuple):
-    total: Tensor
-    sums: dict[str, float]  # for monitoring: each summed over the rollout's steps and lanes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,19 +19,18 @@ class ActorCritic:
     entropy_weight: float
     value_weight: float
 
-    @staticmethod
-    def value(outputs: np.ndarray) -> np.ndarray:
-        return outputs[..., -1]
+    @property
+    def policy_size(self) -> int:
+        return self.policy.size
 
     def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        """Sample an action for each row of outputs; with no generator, take the likeliest."""
         return self.policy.sample(outputs[..., :-1], rng)
 
+    def value(self, *, outputs: np.ndarray, target_outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return outputs[..., -1]
+
     def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
-        """The loss of `outputs` [T, B, policy + 1], summed over time and lanes. Targets carry no gradient."""
-        if outputs.shape[:2] != rollout.actions.shape[:2]:
-            raise ValueError(f"outputs {list(outputs.shape)} do not fit actions {rollout.actions.shape}")
-        played_values = self.value(rollout.outputs)
+        played_values = np.concatenate([rollout.outputs[:1, :, -1], rollout.next_values])
         advantages = generalised_advantages(
             rewards=rollout.rewards, discounts=rollout.discounts, values=played_values, gae_lambda=self.gae_lambda
         )
@@ -50,6 +44,7 @@ class ActorCritic:
         total = torch.add(total, square_error, alpha=self.value_weight)
 
         sums = {
+            "loss_steps": returns.size,
             "policy_loss": policy_loss.item(),
             "value_loss": square_error.item(),
             "entropy": entropy.item(),

@@ -19,3 +19,10 @@ def generalised_advantages(
     for t in reversed(range(len(advantages) - 1)):
         advantages[t] += carried[t] * advantages[t + 1]
     return advantages
+
+
+def n_step_returns(*, rewards: np.ndarray, discounts: np.ndarray, last_value: np.ndarray) -> np.ndarray:
+    """Rₜ = rₜ + γₜRₜ₊₁, with `last_value` [B] after the last step. The others and the result are [T, B]."""
+    values = np.zeros((len(rewards) + 1, *last_value.shape), rewards.dtype)
+    values[-1] = last_value
+    return generalised_advantages(rewards=rewards, discounts=discounts, values=values, gae_lambda=1)

@@ -30,6 +30,12 @@ class TorchEngine:
         outputs, following = self.local(self._observations[step], self._states[step])
         return outputs.cpu().numpy(), following.cpu().numpy().copy()
 
+    @torch.no_grad()
+    def forward(self, observations: np.ndarray) -> np.ndarray:
+        batch = torch.tensor(observations, device=self._device)
+        self._observations, self._states = list(batch), list(torch.zeros(*batch.shape[:2], 0))
+        return self.local(batch.flatten(0, 1))[0].unflatten(0, batch.shape[:2]).cpu().numpy()
+
     def backward(self, output_grads: np.ndarray, carried: np.ndarray) -> np.ndarray:
         by_lane = torch.stack(self._observations[: len(output_grads)], dim=1)
         self._gradients = []

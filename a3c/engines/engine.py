@@ -33,6 +33,9 @@ class Engine(Protocol):
         Steps go in order; the last may be redone.
         """
 
+    def forward(self, observations: np.ndarray) -> np.ndarray:
+        """Stand in for T calls of `act` on a feed-forward model: [T, lanes, ...] to new outputs [T, lanes, outputs]."""
+
     def backward(self, output_grads: np.ndarray, carried: np.ndarray) -> np.ndarray:
         """Take the gradient of the first T steps' outputs, [T, lanes, outputs]; return each lane's gradient norm.
 

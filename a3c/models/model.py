@@ -9,7 +9,7 @@ from shared_optim import flat_like
 
 
 class Model(nn.Module):
-    """Maps observations [N, *input_shape] and a state [N, state_size] to outputs [N, policy + 1] and the next state.
+    """Maps observations [N, *input_shape] and a state [N, state_size] to outputs [N, outputs] and the next state.
 
     A feed-forward model's state has size 0. An episode starts from a state of zeros.
     """

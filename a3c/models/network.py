@@ -89,11 +89,12 @@ class Network(Tower, Model):
         *,
         hidden: Sequence[int] | None = None,
         lstm: bool = False,
+        with_value: bool = True,  # a Q network has none
         separate_critic: bool = False,
         pixel_scale: float | None = None,  # None for inputs that are floats
         with_background: bool = False,
     ) -> None:
-        super().__init__(architecture, input_shape, policy_size + (not separate_critic), hidden, lstm)
+        super().__init__(architecture, input_shape, policy_size + (with_value and not separate_critic), hidden, lstm)
         self.critic = Tower(architecture, input_shape, 1, hidden, lstm) if separate_critic else None
         self.input_shape = input_shape
         self.state_size = 2 * self.head.in_features * len(self.towers()) * lstm

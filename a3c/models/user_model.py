@@ -17,9 +17,11 @@ from a3c.user_code import blame
 class UserModel(Model):
     """It plays and learns in evaluation mode, so the gradient is always that of the policy that played."""
 
-    def __init__(self, factory: Callable[..., nn.Module], input_shape: tuple[int, ...], policy_size: int) -> None:
+    def __init__(
+        self, factory: Callable[..., nn.Module], input_shape: tuple[int, ...], policy_size: int, *, with_value: bool
+    ) -> None:
         super().__init__()
-        self.input_shape, self.policy_size = input_shape, policy_size
+        self.input_shape, self.policy_size, self.with_value = input_shape, policy_size, with_value
         *image, channels = input_shape
         with blame(f"the model's factory({(channels, *image)}, {policy_size})"):
             module = factory((channels, *image), policy_size)
@@ -36,14 +38,24 @@ class UserModel(Model):
     def decide(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         returned = self.module(features, state) if self.state_size else self.module(features)
         rows = len(features)
-        wanted = [[rows, self.policy_size], [rows], [rows, self.state_size]][: 3 if self.state_size else 2]
-        parts = returned if isinstance(returned, tuple | list) else [returned]
+        wanted = (
+            {"policy": [rows, self.policy_size], "value": [rows]}
+            if self.with_value
+            else {"Q values": [rows, self.policy_size]}
+        )
+        wanted |= {"state": [rows, self.state_size]} if self.state_size else {}
+        parts = list(returned) if isinstance(returned, tuple | list) else [returned]
         shapes = [list(part.shape) if isinstance(part, Tensor) else type(part).__name__ for part in parts]
-        if shapes not in (wanted, [wanted[0], [rows, 1], *wanted[2:]]):
-            names = "(policy, value, state)" if self.state_size else "(policy, value)"
-            raise BadInput(f"for {rows} observations the model must return {names} of shapes {wanted}, not {shapes}")
-        policy, value, *following = parts
-        return torch.cat([policy, value.reshape(rows, 1)], dim=1).float(), following[0] if following else state
+        if shapes not in (
+            list(wanted.values()),
+            list((wanted | {"value": [rows, 1]} if self.with_value else wanted).values()),
+        ):
+            raise BadInput(
+                f"for {rows} observations the model must return ({', '.join(wanted)}) "
+                f"of shapes {list(wanted.values())}, not {shapes}"
+            )
+        state = parts.pop() if self.state_size else state
+        return torch.cat([part.reshape(rows, -1) for part in parts], dim=1).float(), state
 
     def saved(self) -> nn.Module:
         return self.module
@@ -54,10 +66,10 @@ class UserModel(Model):
             outputs, _ = self(observations)
             alone, _ = self(observations[-1:])
             self.tracks_buffers = self._changes_buffers(observations)
-        policy = outputs[:, :-1]
+        policy = outputs[:, : self.policy_size]
         if not any(parameter.requires_grad for parameter in self.parameters()):
             raise BadInput("the model has no parameter that can be trained")
-        if outputs.isnan().any() or not outputs[:, -1].isfinite().all():
+        if outputs.isnan().any() or not outputs[:, self.policy_size :].isfinite().all():
             raise BadInput("the model's first outputs are NaN or infinite")
         if not torch.allclose(alone, outputs[-1:], rtol=1e-2, atol=1e-4):
             raise BadInput(
@@ -65,7 +77,7 @@ class UserModel(Model):
                 "treat each row by itself and draw no random numbers; for memory, give it a state_size"
             )
         if discrete and self.policy_size > 1 and (policy >= 0).all() and (policy.sum(1) - 1).abs().max() < 1e-4:
-            raise BadInput("the model returns probabilities, but must return logits: remove its softmax")
+            raise BadInput("the model returns probabilities, but must return raw outputs: remove its softmax")
         with blame("copying the model"):
             self.__reduce__()
 

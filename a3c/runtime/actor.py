@@ -4,16 +4,22 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from a3c.algorithms import ActorCritic, Rollout
+from a3c.algorithms import Algorithm, Rollout
 from a3c.config import Config
 from a3c.engines import Engine
 from a3c.models import Moments, Normalisers
 from a3c.models.normalisers import LIMIT
 from envs import Task
+
+
+class _Look(NamedTuple):
+    outputs: np.ndarray
+    target_outputs: np.ndarray  # the same, where no target network was asked
+    actions: np.ndarray
 
 
 class Actor:
@@ -26,18 +32,21 @@ class Actor:
         config: Config,
         tasks: Sequence[Task],
         engine: Engine,
-        algorithm: ActorCritic,
+        algorithm: Algorithm,
         normalisers: Normalisers,
         rng: np.random.Generator,
+        target: Engine | None = None,
     ) -> None:
-        self._config, self._tasks, self._engine, self._algorithm, self._rng = config, tasks, engine, algorithm, rng
-        self._normalisers = normalisers
+        self._config, self._tasks, self._engine, self.algorithm, self._rng = config, tasks, engine, algorithm, rng
+        self._normalisers, self._target = normalisers, target
+        # n-step Q asks its target only where a return is cut, unless that network has a memory to keep up.
+        self._target_follows = config.algorithm != "n-step-q" or engine.local.state_size > 0
         self._scores = [task.reset() for task in tasks]
         self._lengths, self._returns = [0] * len(tasks), [0.0] * len(tasks)
         self._observations = np.stack([task.observation for task in tasks])
-        # What the engine had before the present observations, and what it made of them. Being NumPy, neither
-        # keeps a graph, so the state is carried from rollout to rollout but no gradient is.
-        self._state = self._next_state = np.zeros((len(tasks), engine.local.state_size), np.float32)
+        # The online and the target network's states before the present observations, and after them. Being NumPy,
+        # they keep no graph, so a state is carried from rollout to rollout but no gradient is.
+        self._states, self._next_states = np.zeros((2, 2, len(tasks), engine.local.state_size), np.float32)
         self._faults: dict[int, str] = {}
         self.episodes: list[tuple[float, int]] = []
         self.tally: dict[str, float] = {}
@@ -46,24 +55,26 @@ class Actor:
     def next(self) -> Rollout:
         config, shape = self._config, (self._config.t_max, len(self._tasks))
         began, preprocessed = perf_counter(), sum(task.preprocess_seconds for task in self._tasks)
-        self.episodes, self.tally, self._faults = [], defaultdict(float), {}
+        self.episodes, self.tally, self._faults = [], defaultdict(float, steps=math.prod(shape)), {}
         self._normalise, self._reward_scale = self._normalisers.observation_map(), self._normalisers.reward_scale()
         rewards, discounts = np.empty(shape, np.float32), np.full(shape, config.gamma, np.float32)
         carried = np.ones(shape, np.float32)
 
-        outputs, actions = [self._act(0)], []
+        looks = [self._look(0)]
         seen: dict[str, list[Any]] = {name: [] for name, _ in self._normalisers.named_children()}
         for t in range(config.t_max):
-            actions.append(self._algorithm.choose(outputs[t], self._rng))
             if "observations" in seen:
                 seen["observations"].append(self._observations.copy())
-            ended = self._step(t, actions[t].tolist(), rewards[t], discounts[t])
+            ended = self._step(t, looks[t].actions.tolist(), rewards[t], discounts[t])
             if "returns" in seen:
                 seen["returns"].append(np.array(self._returns)[:, None])
             for lane in ended:
                 self._restart(lane)
                 carried[t, lane] = 0
-            outputs.append(self._act(t + 1))
+            looks.append(self._look(t + 1, cut=t + 1 == config.t_max))
+        # The last actions serve only as Sarsa's sample of its policy: the next rollout chooses with newer weights.
+        outputs, target_outputs, actions = map(np.array, zip(*looks, strict=True))
+        values = self.algorithm.value(outputs=outputs, target_outputs=target_outputs, actions=actions)
         self.moments = {} if self._faults else {name: Moments.of(np.array(values)) for name, values in seen.items()}
 
         tally = self.tally
@@ -71,25 +82,33 @@ class Actor:
         tally["preprocess_seconds"] = sum(task.preprocess_seconds for task in self._tasks) - preprocessed
         tally["emulator_seconds"] -= tally["preprocess_seconds"]
         return Rollout(
-            outputs=np.array(outputs),
-            actions=np.array(actions),
+            outputs=outputs[:-1],
+            actions=actions[:-1],
+            next_values=values[1:],
             rewards=rewards,
             discounts=discounts,
             carried=carried,
             faults=self._faults,
         )
 
-    def _act(self, step: int) -> np.ndarray:
+    def _look(self, step: int, *, cut: bool = False) -> _Look:
         observations, faulty = without_faults(self._observations)
         for lane in faulty:
             self._faults.setdefault(lane, "observation")
-        outputs, self._next_state = self._engine.act(self._normalise(observations), self._state, step)
-        return outputs.copy()
+        inputs = self._normalise(observations)
+        outputs, self._next_states[0] = self._engine.act(inputs, self._states[0], step)
+        target_outputs = outputs = outputs.copy()
+        if self._target and (self._target_follows or cut):
+            target_outputs, self._next_states[1] = self._target.act(
+                inputs, self._states[1], step * self._target_follows
+            )
+            target_outputs = target_outputs.copy()
+        return _Look(outputs, target_outputs, self.algorithm.choose(outputs, self._rng))
 
     def _step(self, t: int, actions: list[Any], rewards: np.ndarray, discounts: np.ndarray) -> list[int]:
         """Play one action in each lane, and fill in this step's rewards and discounts. Return the lanes that ended."""
         config, began = self._config, perf_counter()
-        self._state = self._next_state
+        self._states[:] = self._next_states
         ended, cut_short = [], []
         for lane, (task, action) in enumerate(zip(self._tasks, actions, strict=True)):
             reward, terminated, truncated, life_lost = task.step(action)
@@ -107,7 +126,9 @@ class Actor:
         self.tally["emulator_seconds"] += perf_counter() - began
 
         if cut_short:  # bootstrap from the last observation, before the reset replaces it
-            rewards[cut_short] += config.gamma * self._algorithm.value(self._act(t + 1))[cut_short]
+            rewards[cut_short] += (
+                config.gamma * self.algorithm.value(**self._look(t + 1, cut=True)._asdict())[cut_short]
+            )
             discounts[cut_short] = 0
         return ended
 
@@ -125,7 +146,7 @@ class Actor:
         began = perf_counter()
         self.episodes.append((self._scores[lane], self._lengths[lane]))
         self._scores[lane], self._lengths[lane], self._returns[lane] = self._tasks[lane].reset(), 0, 0.0
-        self._observations[lane], self._state[lane] = self._tasks[lane].observation, 0
+        self._observations[lane], self._states[:, lane] = self._tasks[lane].observation, 0
         self.tally["emulator_seconds"] += perf_counter() - began
 
 

@@ -55,6 +55,7 @@ class Checkpoint:
     normalisers: dict[str, Tensor]
     optimizer: dict[str, Any] | None
     progress: Progress
+    target: dict[str, Tensor] | None = None  # the Q methods' target network
     evaluation: dict[str, Any] | None = None  # in best.pt, the row of evals.jsonl that these weights earned
 
     @classmethod
@@ -66,6 +67,7 @@ class Checkpoint:
         normalisers: Normalisers,
         optimizer: SharedOptimizer,
         progress: Progress,
+        target: Model | None,
     ) -> "Checkpoint":
         """Copy a run's present state, while its workers go on."""
         state = optimizer.state_dict()
@@ -77,6 +79,7 @@ class Checkpoint:
             normalisers=_copied(normalisers.state_dict()),
             optimizer=state | {"state": {index: _copied(tensors) for index, tensors in state["state"].items()}},
             progress=copy.deepcopy(progress),
+            target=target and _copied(target.saved().state_dict()),
         )
         if not checkpoint._is_finite():
             raise RunFailed("the weights have overflowed, so they were not saved: start again with a lower --lr")
@@ -99,7 +102,7 @@ class Checkpoint:
                 "it is from a newer hogwild-a3c, so upgrade"
             )
         try:
-            values = {item.name: content[item.name] for item in fields(cls)}
+            values = {item.name: content[item.name] for item in fields(cls) if item.name in content}
             values |= {"progress": Progress(**values["progress"]), "task": TaskSpec(**values["task"])}
             checkpoint = cls(**values)
             finite = checkpoint._is_finite()

@@ -14,7 +14,9 @@ def header(launch: Launch) -> list[str]:
     rewards = [f"clipped to +-{config.reward_clip:g}"] if config.reward_clip else []
     rewards += ["divided by the running size of the return"] * config.normalize_rewards
     weights = sum(parameter.numel() for parameter in launch.model.parameters())
-    extras = " with an LSTM" * config.lstm + " and a separate critic" * config.separate_critic
+    extras = " with an LSTM" * config.lstm + " and a separate critic" * (
+        config.separate_critic and config.algorithm == "a3c"
+    )
     lines = {
         "task": launch.sample.spec.pipeline,
         "input": _input(launch),

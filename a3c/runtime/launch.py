@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from a3c.runtime.folder import RunFolder, refuse_existing_run, run_files
 from a3c.runtime.machine import inspect_machine
 from a3c.runtime.parts import learning_rate, make_model, make_normalisers, make_optimizer
 from a3c.runtime.plan import Footprint, Plan, make_plan
+from a3c.runtime.q_parts import SharedTarget
+from a3c.runtime.replay import bytes_per_step
 from a3c.runtime.tasks import Sample, sample_task
 from envs import atari_protocol, frames
 from shared_optim import SharedOptimizer
@@ -36,6 +38,7 @@ class Launch:
     model: Model
     normalisers: Normalisers
     optimizer: SharedOptimizer
+    target: SharedTarget | None
     engine: str
     engine_line: str
     sample: Sample
@@ -45,7 +48,13 @@ class Launch:
 
     def capture(self) -> Checkpoint:
         return Checkpoint.capture(
-            self.config, self.sample.spec, self.model, self.normalisers, self.optimizer, self.progress
+            self.config,
+            self.sample.spec,
+            self.model,
+            self.normalisers,
+            self.optimizer,
+            self.progress,
+            self.target and self.target.model,
         )
 
     def resume_command(self) -> str:
@@ -85,17 +94,23 @@ def prepare(given: Mapping[str, Any]) -> Launch:
         config = fit_to_task(config, sample.spec)
     normalisers = make_normalisers(config, sample)
     model = make_model(config, sample, normalisers)
+    if config.algorithm == "double-dqn" and model.state_size:
+        raise BadInput("double-dqn replays single steps, so it cannot train a network with a memory; n-step-q can")
     engine, engine_line = choose_engine(config.engine, model)
     plan = make_plan(config, inspect_machine(), _footprint(config, model, sample))
     try:
         optimizer = make_optimizer(config, model.share_memory())
         normalisers.share_memory()
+        steps = saved.progress.steps if saved else 0
+        target = None if config.algorithm == "a3c" else SharedTarget(model, config.target_every, steps)
     except RuntimeError as error:
         raise BadInput(f"cannot put the model in /dev/shm: make room there, and check `ulimit -f` ({error})") from None
 
     notices = [*plan.notices, *_caveats(config, engine, optimizer)]
     if saved:
         saved.restore(model, normalisers, optimizer)
+        if target:
+            replace(saved, model=saved.target or saved.model).restore(target.model, normalisers)
         notices += _resume_notices(Config(**saved.settings), config, saved.progress.steps)
     best_mean = folder.best_mean() if folder else None
     folder = folder or RunFolder.create(config.run_dir, config.env)
@@ -108,6 +123,7 @@ def prepare(given: Mapping[str, Any]) -> Launch:
         model=model,
         normalisers=normalisers,
         optimizer=optimizer,
+        target=target,
         engine=engine,
         engine_line=engine_line,
         sample=sample,
@@ -154,6 +170,8 @@ def _resume_notices(before: Config, now: Config, steps: int) -> list[str]:
             f"the budget goes from {before.steps:,} to {now.steps:,} steps, and with it the learning rate "
             f"from {learning_rate(before, steps):.3g} to {learning_rate(now, steps):.3g}"
         )
+    if now.algorithm == "double-dqn":
+        notices.append(f"the replay starts empty, so learning pauses for {now.replay_start:,} steps")
     if steps >= now.steps:
         notices.append(f"the budget of {now.steps:,} steps is spent: raise --steps to train on")
     return notices
@@ -175,7 +193,10 @@ def _caveats(config: Config, engine: str, optimizer: SharedOptimizer) -> list[st
 def _footprint(config: Config, model: Model, sample: Sample) -> Footprint:
     weights = sum(parameter.nbytes for parameter in model.parameters())
     copies = 2 if config.optimizer == "adam" else 1 + config.rmsprop_centered + bool(config.rmsprop_momentum)
+    copies += config.algorithm != "a3c"  # the target network
     step = sample.observations[0].nbytes + 2 * (model.activation_bytes() if isinstance(model, Network) else 0)
     task = 4 * 2**20 if sample.spec.atari else 0
     gradient = weights if config.engine == "torch" or config.has_own_model else 0
-    return Footprint(weights=weights, statistics=copies * weights, lane=task + gradient + (config.t_max + 1) * step)
+    tapes = config.tape_steps * step * (1 if config.algorithm == "a3c" else 2)
+    replay = config.replay_size * bytes_per_step(sample.spec) if config.algorithm == "double-dqn" else 0
+    return Footprint(weights=weights, statistics=copies * weights, lane=task + gradient + tapes, replay=replay)

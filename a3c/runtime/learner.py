@@ -6,7 +6,7 @@ from time import perf_counter
 import numpy as np
 import torch
 
-from a3c.algorithms import ActorCritic, Rollout
+from a3c.algorithms import Algorithm, Rollout
 from a3c.engines import Engine
 from shared_optim import SharedOptimizer
 
@@ -15,15 +15,15 @@ _LARGEST_NORM = 1e18  # past this a gradient's square overflows float32, and wou
 
 class Learner:
     def __init__(
-        self, engine: Engine, algorithm: ActorCritic, optimizer: SharedOptimizer, max_grad_norm: float | None
+        self, engine: Engine, algorithm: Algorithm, optimizer: SharedOptimizer, max_grad_norm: float | None
     ) -> None:
         self._engine, self._algorithm, self._optimizer = engine, algorithm, optimizer
         self._max_norm = max_grad_norm or math.inf
 
     def take(self, rollout: Rollout, lr: float) -> dict[str, float]:
-        """Learn from the rollout that the engine has just played. Return what was counted."""
+        """Learn from the rollout that the engine has just been shown. Return what was counted."""
         began = perf_counter()
-        outputs = torch.from_numpy(rollout.outputs[:-1]).requires_grad_()
+        outputs = torch.from_numpy(rollout.outputs).requires_grad_()
         loss = self._algorithm.loss(outputs, rollout)
         (output_grads,) = torch.autograd.grad(loss.total, outputs)
         norms = self._engine.backward(output_grads.numpy(), rollout.carried)
@@ -43,6 +43,6 @@ class Learner:
         self._engine.apply(self._optimizer, scales)
 
         if tally["updates"] == len(norms) and math.isfinite(sum(loss.sums.values())):
-            tally |= loss.sums | {"loss_steps": rollout.rewards.size}
+            tally |= loss.sums
         tally["update_seconds"] = perf_counter() - began
         return tally

@@ -29,6 +29,9 @@ def summarise(sums: Mapping[str, float], seconds: float) -> dict[str, float]:
         error_variance = sums["value_loss"] / steps - (sums["advantage"] / steps) ** 2
         if return_variance > 1e-12:
             values["loss/explained_variance"] = 1 - error_variance / return_variance
+    if steps := sums["q_steps"]:
+        values |= {f"q/{name.removeprefix('q_')}": sums[name] / steps for name in ("q_loss", "q_value", "td_error")}
+        values["q/epsilon"] = sums["epsilon"] / max(sums["steps"], 1)
     return values
 
 

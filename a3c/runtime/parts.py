@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from a3c.algorithms import ActorCritic, Categorical, Distribution, Gaussian, MultiCategorical
+from a3c.algorithms import ActorCritic, Algorithm, Categorical, Distribution, Gaussian, MultiCategorical, QLearning
 from a3c.config import MODEL_FN, Config
 from a3c.models import Model, Moments, Network, Normalisers, UserModel
 from a3c.runtime.actor import without_faults
@@ -14,7 +14,10 @@ from envs import TaskSpec
 from shared_optim import SharedAdam, SharedOptimizer, SharedRMSprop
 
 
-def make_algorithm(config: Config, spec: TaskSpec) -> ActorCritic:
+def make_algorithm(config: Config, spec: TaskSpec) -> Algorithm:
+    """A Q method explores as in evaluation, until a worker gives it its lanes' ε."""
+    if config.algorithm != "a3c":
+        return QLearning(rule=config.algorithm, policy_size=spec.choices[0], epsilon=config.eval_epsilon)
     policy: Distribution
     if spec.controls:
         policy = Gaussian(controls=spec.controls, min_std=config.min_std, max_std=config.max_std)
@@ -52,12 +55,12 @@ def sample_inputs(sample: Sample, normalisers: Normalisers) -> torch.Tensor:
 def make_model(config: Config, sample: Sample, normalisers: Normalisers) -> Model:
     """Return the model with its first weights."""
     spec, seed = sample.spec, derive_seed(config.seed, Stream.WEIGHTS)
-    policy_size = make_algorithm(config, spec).policy.size
+    policy_size, with_value = make_algorithm(config, spec).policy_size, config.algorithm == "a3c"
     with torch.random.fork_rng(devices=[]):  # layers draw their default weights from the caller's stream
         torch.default_generator.manual_seed(seed)
         if config.has_own_model:
             factory = config.code["model_fn"].load() if config.model == MODEL_FN else import_named(config.model)
-            model = UserModel(factory, spec.shape, policy_size)
+            model = UserModel(factory, spec.shape, policy_size, with_value=with_value)
             model.check(sample_inputs(sample, normalisers)[:7], discrete=bool(spec.choices))
             return model
         of_bytes = spec.dtype == "uint8"
@@ -67,7 +70,8 @@ def make_model(config: Config, sample: Sample, normalisers: Normalisers) -> Mode
             policy_size,
             hidden=config.hidden,
             lstm=config.lstm,
-            separate_critic=config.separate_critic,
+            with_value=with_value,
+            separate_critic=config.separate_critic and with_value,
             pixel_scale=config.pixel_scale if of_bytes else None,
             with_background=config.subtract_background and of_bytes,
         )

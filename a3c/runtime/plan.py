@@ -20,6 +20,7 @@ class Footprint:
     weights: int
     statistics: int
     lane: int
+    replay: int = 0
 
     def shared(self) -> int:
         return 2 * self.weights + self.statistics + _MIB  # the evaluator's snapshot is a second copy
@@ -105,7 +106,14 @@ def _obstacles(config: Config, machine: Machine, footprint: Footprint, workers: 
             f"the model needs {needed / _MIB:.0f} MiB of /dev/shm, which has {machine.shared_memory / _MIB:.0f} MiB "
             "free: make room there, or in Docker pass --shm-size=256m"
         )
-    if (needed := footprint.shared() + footprint.private(workers, lanes)) > machine.memory:
+    needed = footprint.shared() + footprint.private(workers, lanes)
+    if needed <= machine.memory < needed + footprint.replay:
+        fitting = (machine.memory - needed) / footprint.replay * config.replay_size
+        obstacles.append(
+            f"a replay of {config.replay_size:,} steps needs {footprint.replay / _MIB:,.0f} MiB of memory, and "
+            f"{(machine.memory - needed) / _MIB:,.0f} MiB are left for it: lower --replay-size below {fitting:,.0f}"
+        )
+    if needed > machine.memory:
         obstacles.append(
             f"{workers} workers with {lanes} lanes need about {needed / _MIB:,.0f} MiB of memory, and "
             f"{machine.memory / _MIB:,.0f} MiB are left: ask for more, or lower --workers, --envs-per-worker or --t-max"

@@ -13,6 +13,7 @@ class Stream(IntEnum):
     WORKER = 2
     EVALUATION = 3
     GAME = 4
+    EXPLORATION = 5
 
 
 def stream(seed: int, purpose: Stream, *place: int) -> np.random.Generator:

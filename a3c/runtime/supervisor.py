@@ -176,6 +176,7 @@ class Supervisor:
             model=launch.model,
             normalisers=launch.normalisers,
             optimizer=launch.optimizer,
+            target=launch.target,
             engine=launch.engine,
             rank=rank,
             lanes=launch.plan.lanes,

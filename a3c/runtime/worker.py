@@ -2,11 +2,13 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 
+from a3c.algorithms import QLearning
 from a3c.config import Config
 from a3c.engines import make_engine
 from a3c.guard import force_single_thread, verify_single_thread
@@ -15,6 +17,9 @@ from a3c.runtime.actor import Actor
 from a3c.runtime.board import Order
 from a3c.runtime.learner import Learner
 from a3c.runtime.parts import learning_rate, make_algorithm
+from a3c.runtime.q_parts import Exploration, SharedTarget
+from a3c.runtime.replay import Remembered, Replay
+from a3c.runtime.replayer import Replayer
 from a3c.runtime.role import Link
 from a3c.runtime.seeds import Stream, seed_global_streams, stream
 from a3c.runtime.tasks import make_task
@@ -27,6 +32,7 @@ class WorkerJob:
     model: Model
     normalisers: Normalisers
     optimizer: SharedOptimizer
+    target: SharedTarget | None
     engine: str
     rank: int
     lanes: tuple[int, ...]  # of every worker
@@ -60,17 +66,42 @@ class Worker:
         if not all(tensor.is_shared() for tensor in (*job.model.parameters(), *job.normalisers.buffers(), *state)):
             raise RuntimeError("the weights or the optimiser's statistics are not in shared memory")
 
-        self._engine = make_engine(
-            job.engine, job.model, lanes=lanes, steps=config.t_max + 1, first_tile=job.rank / len(job.lanes)
-        )
-        algorithm = make_algorithm(config, self._tasks[0].spec)
-        self._actor = Actor(config, self._tasks, self._engine, algorithm, job.normalisers, rng)
-        self._learner = Learner(self._engine, algorithm, job.optimizer, config.max_grad_norm)
+        self._build(rng)
         if config.workers != 0:  # autograd would start CUDA's driver; a task that uses it has done so by now
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._has_idled = True
         self._rollouts = 0
         self._unsent: dict[str, Moments] = {}
+
+    def _build(self, rng: np.random.Generator) -> None:
+        job, config, tasks = self._job, self._job.config, self._tasks
+        lanes, all_lanes, first_lane = len(tasks), sum(job.lanes), sum(job.lanes[: job.rank])
+        engine_of = partial(make_engine, job.engine, lanes=lanes, steps=config.tape_steps)
+        self._engine = engine = engine_of(job.model, first_tile=job.rank / len(job.lanes))
+        self._target_engine = target = job.target and engine_of(job.target.model)
+        self._exploration = Exploration(config, range(first_lane, first_lane + lanes), all_lanes)
+        algorithm = make_algorithm(config, tasks[0].spec)
+        self._learner = Learner(engine, algorithm, job.optimizer, config.max_grad_norm)
+
+        self._source: Actor | Replayer
+        if config.algorithm != "double-dqn":
+            self._source = self._actor = Actor(config, tasks, engine, algorithm, job.normalisers, rng, target)
+            return
+        assert target
+        replay = Replay(tasks[0].spec, lanes, config.replay_size // all_lanes, config.life_loss_ends_return)
+        remembered = [Remembered(task, replay, lane) for lane, task in enumerate(tasks)]
+        self._actor = Actor(config, remembered, engine, algorithm, job.normalisers, rng)
+        self._source = Replayer(
+            config,
+            self._actor,
+            replay,
+            least_steps=config.replay_start * lanes / all_lanes,
+            engine=engine,
+            target=target,
+            algorithm=algorithm,
+            normalisers=job.normalisers,
+            rng=rng,
+        )
 
     def advance(self) -> bool:
         board, config = self._link.board, self._job.config
@@ -82,19 +113,29 @@ class Worker:
             self._engine.pull()
             self._has_idled = False
 
+        tally = self._prepare_q_method(steps)
         updates_at_copy = board.total("updates")
-        rollout = self._actor.next()
-        missed = board.total("updates") - updates_at_copy
-        tally = self._learner.take(rollout, learning_rate(config, steps))
-        # A lane's lag is the updates between its copy and its own: other workers', and earlier lanes'.
-        lag = tally["updates"] * (missed + (tally["updates"] - 1) / 2)
-        board.add(self._link.row, self._actor.tally | tally | {"steps": rollout.rewards.size, "lag": lag})
+        if batch := self._source.next():
+            missed = board.total("updates") - updates_at_copy
+            tally |= self._learner.take(batch, learning_rate(config, steps))
+            # A lane's lag is the updates between its copy and its own: other workers', and earlier lanes'.
+            tally["lag"] = tally["updates"] * (missed + (tally["updates"] - 1) / 2)
+        board.add(self._link.row, self._actor.tally | tally)
 
         if episodes := [(score if math.isfinite(score) else None, length) for score, length in self._actor.episodes]:
             steps = self._job.first_step + board.total("steps")
             self._link.send({"kind": "episodes", "steps": steps, "episodes": episodes})
         self._send_moments()
         return True
+
+    def _prepare_q_method(self, steps: int) -> dict[str, float]:
+        if not isinstance(algorithm := self._actor.algorithm, QLearning):
+            return {}
+        assert self._job.target and self._target_engine
+        self._job.target.follow(steps, self._target_engine)
+        epsilons = self._exploration.epsilons(steps)
+        self._actor.algorithm = replace(algorithm, epsilon=epsilons)
+        return {"epsilon": epsilons.sum() * self._job.config.t_max}
 
     def _send_moments(self) -> None:
         """Often at first, while the statistics move fast; then seldom, and more so for large observations."""

@@ -58,18 +58,24 @@ class NativeEngine:
         copy_weights(source=self.shared, target=self.local)
 
     def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-        inputs = self._inputs[:, step]
-        if self._background is not None:
-            observations = np.maximum(observations, self._background) - np.minimum(observations, self._background)
-        np.copyto(inputs, observations.reshape(inputs.shape), casting="same_kind")
-        if self._scale:
-            inputs *= self._scale
+        self._feed(observations, self._inputs[:, step])
         if len(self._towers) == 1:
             return self._towers[0].forward(state, step)
         actor, critic = self._towers
         half = state.shape[1] // 2
         (policy, first), (value, second) = actor.forward(state[:, :half], step), critic.forward(state[:, half:], step)
         return np.concatenate([policy, value], axis=1), np.concatenate([first, second], axis=1)
+
+    def forward(self, observations: np.ndarray) -> np.ndarray:
+        self._feed(observations, self._inputs[:, : len(observations)].swapaxes(0, 1))
+        return np.concatenate([tower.forward_all(len(observations)) for tower in self._towers], axis=-1)
+
+    def _feed(self, observations: np.ndarray, inputs: np.ndarray) -> None:
+        if self._background is not None:
+            observations = np.maximum(observations, self._background) - np.minimum(observations, self._background)
+        np.copyto(inputs, observations.reshape(inputs.shape), casting="same_kind")
+        if self._scale:
+            inputs *= self._scale
 
     def backward(self, output_grads: np.ndarray, carried: np.ndarray) -> np.ndarray:
         self._steps = len(output_grads)

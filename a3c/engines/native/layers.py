@@ -89,8 +89,8 @@ class Conv(_Layer):
         self._weight_grads = zeros(lanes, *self._weights.shape)
         self._flat_grads = self._weight_grads.reshape(lanes, -1)
 
-    def forward(self, step: int) -> None:
-        self._kernels.conv_forward(*self._tapes, self._weights, self._bias, *self._options, step)
+    def forward(self, step: int, count: int = 1) -> None:
+        self._kernels.conv_forward(*self._tapes, self._weights, self._bias, *self._options, step, count)
 
     def backward(self, steps: int) -> np.ndarray:
         """Return the squared norm of each lane's gradient."""
@@ -127,8 +127,8 @@ class Dense(_Layer):
         self._sums = zeros(lanes, steps, outputs)
         self._weight_norms = zeros(lanes, dtype=np.float64)
 
-    def forward(self, step: int) -> None:
-        self._kernels.dense_forward(*self._tapes, self._weights, self._bias, self._relu, self._sums, step)
+    def forward(self, step: int, count: int = 1) -> None:
+        self._kernels.dense_forward(*self._tapes, self._weights, self._bias, self._relu, self._sums, step, count)
 
     def backward(self, steps: int) -> np.ndarray:
         """Return the squared norm of each lane's gradient."""

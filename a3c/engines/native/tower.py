@@ -33,6 +33,12 @@ class NativeTower:
         self._head.forward(step)
         return self._head.outputs[step], state
 
+    def forward_all(self, steps: int) -> np.ndarray:
+        assert not self._lstm
+        for layer in self.layers:
+            layer.forward(0, steps)
+        return self._head.outputs[:steps]
+
     def backward(self, output_grads: np.ndarray, carried: np.ndarray) -> np.ndarray:
         """Return the squared norm of each lane's gradient."""
         steps = len(output_grads)

@@ -40,6 +40,9 @@ typedef struct {
 static const char NO_MEMORY[] = "";
 #define REQUIRE(condition) if (!(condition)) return "the kernel requires that " #condition
 #define RUN(kernel, ...) return call->kernels->kernel(__VA_ARGS__) ? NULL : NO_MEMORY
+#define RUN_EACH_STEP(kernel, ...)                                                         \
+    for (; step < end; step++) if (!call->kernels->kernel(__VA_ARGS__)) return NO_MEMORY; \
+    return NULL
 
 static const char *check_conv(const Call *call, const Conv *conv) {
     const Tape *in = &call->in, *out = &call->out;
@@ -57,14 +60,14 @@ static const char *check_dense(const Call *call) {
     return NULL;
 }
 
-#define CONV_FORWARD TAPES "weights:f[k,k,c,o] bias:f[o] stride:int pixel_unit:real step:int"
+#define CONV_FORWARD TAPES "weights:f[k,k,c,o] bias:f[o] stride:int pixel_unit:real step:int count:int"
 static const char *conv_forward(const Call *call) {
     Conv conv = {call->size['k'], call->number[2], call->number[3], call->data[0], call->data[1]};
-    int step = call->number[4];
+    long step = call->number[4], end = step + call->number[5];
     const char *fault = check_conv(call, &conv);
     if (fault) return fault;
-    REQUIRE(step < call->in.steps);
-    RUN(conv_forward, &conv, &call->in, &call->out, step);
+    REQUIRE(step < end && end <= call->in.steps);
+    RUN_EACH_STEP(conv_forward, &conv, &call->in, &call->out, step);
 }
 
 #define CONV_BACKWARD TAPES "weights:f[k,k,c,o] stride:int pixel_unit:real steps:int " \
@@ -78,13 +81,13 @@ static const char *conv_backward(const Call *call) {
     RUN(conv_backward, &conv, &call->in, &call->out, steps, call->data[4], call->data[5]);
 }
 
-#define DENSE_FORWARD TAPES "weights:f[c,h,w,o] bias:f[o] relu:int sums:F[l,s,o] step:int"
+#define DENSE_FORWARD TAPES "weights:f[c,h,w,o] bias:f[o] relu:int sums:F[l,s,o] step:int count:int"
 static const char *dense_forward(const Call *call) {
     Dense dense = {call->number[2], call->data[0], call->data[1]};
-    int step = call->number[4];
+    long step = call->number[4], end = step + call->number[5];
     if (check_dense(call)) return check_dense(call);
-    REQUIRE(step < call->in.steps);
-    RUN(dense_forward, &dense, &call->in, &call->out, call->data[3], step);
+    REQUIRE(step < end && end <= call->in.steps);
+    RUN_EACH_STEP(dense_forward, &dense, &call->in, &call->out, call->data[3], step);
 }
 
 #define DENSE_BACKWARD TAPES "weights:f[c,h,w,o] relu:int relu_below:int steps:int bias_grads:F[l,o] square_norms:D[l]"

@@ -1,0 +1,54 @@
+"""The asynchronous Q methods (Mnih et al. 2016, section 4) and Double DQN (van Hasselt et al. 2016).
+
+A network's outputs are one value per action. The four differ only in what they bootstrap from, and from how far.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from a3c.algorithms.algorithm import Loss
+from a3c.algorithms.returns import n_step_returns
+from a3c.algorithms.rollout import Rollout
+
+PAPER_EPSILONS, PAPER_CHANCES = (0.1, 0.01, 0.5), (0.4, 0.3, 0.3)  # each actor-learner draws its final ε from these
+
+
+@dataclass(frozen=True, kw_only=True)
+class QLearning:
+    rule: str  # "one-step-q", "sarsa", "n-step-q" or "double-dqn"
+    policy_size: int
+    epsilon: float | np.ndarray  # the chance of a random action, for all lanes or for each
+
+    def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        best = outputs.argmax(-1)
+        if rng is None:
+            return best
+        luck, pick = rng.random((2, *best.shape))
+        return np.where(luck < self.epsilon, (pick * self.policy_size).astype(np.int64), best)
+
+    def value(self, *, outputs: np.ndarray, target_outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The target network values an action: its own best, the one taken (Sarsa), or the online network's best."""
+        if self.rule in ("one-step-q", "n-step-q"):
+            return target_outputs.max(-1)
+        valued = actions if self.rule == "sarsa" else outputs.argmax(-1)
+        return np.take_along_axis(target_outputs, valued[..., None], axis=-1)[..., 0]
+
+    def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
+        """Half the squared error; for Double DQN, Huber's loss, which clips the error's gradient to ±1."""
+        if self.rule == "n-step-q":
+            targets = n_step_returns(
+                rewards=rollout.rewards, discounts=rollout.discounts, last_value=rollout.next_values[-1]
+            )
+        else:
+            targets = rollout.rewards + rollout.discounts * rollout.next_values
+        taken = outputs.gather(-1, torch.from_numpy(rollout.actions[..., None]))
+        threshold = 1.0 if self.rule == "double-dqn" else 1e18  # below it, Huber's loss is half the square
+        total = functional.huber_loss(taken, torch.from_numpy(targets[..., None]), reduction="sum", delta=threshold)
+
+        values = taken.detach().numpy()[..., 0]
+        sums = {"q_loss": total.item(), "q_value": float(values.sum()), "td_error": float(abs(targets - values).sum())}
+        return Loss(total, sums | {"q_steps": values.size})
