@@ -1,4 +1,4 @@
-"""Steps per second of this package, a textbook A3C, Stable-Baselines3's A2C and the bare emulator, on the same cores.
+"""Steps per second of this package, a textbook A3C, Stable-Baselines3 and the bare emulator, on the same cores.
 
 They take turns for several rounds, and each ratio is the median of the rounds' ratios. Needs the `bench` extra.
 """
@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -27,8 +27,8 @@ def ours(task: str, workers: int, seconds: float, kernels: str = "", **settings:
         return speed_of_run(a3c.run(config, quiet=True).run_dir).steps_per_second
 
 
-def script(name: str, task: str, workers: int, seconds: float) -> float:
-    command = [sys.executable, str(Path(__file__).with_name(name)), task, str(workers), str(seconds)]
+def script(name: str, task: str, workers: int, seconds: float, flags: Sequence[str] = ()) -> float:
+    command = [sys.executable, str(Path(__file__).with_name(name)), task, str(workers), str(seconds), *flags]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise SystemExit(done.stderr)
@@ -43,7 +43,12 @@ CONTESTANTS: dict[str, Callable[[str, int, float], float]] = {
     "torch": partial(ours, recipe="deepmind", engine="torch"),
     "default": ours,
     "textbook": partial(script, "textbook_a3c.py"),
-    "sb3": partial(script, "sb3_a2c.py"),
+    "sb3": partial(script, "sb3.py"),
+    "lstm": partial(ours, lstm=True),
+    "lstm-torch": partial(ours, lstm=True, engine="torch"),
+    "n-step-q": partial(ours, algorithm="n-step-q"),
+    "dqn": partial(ours, algorithm="double-dqn", hidden=(512, 128), batch_size=32, t_max=4),
+    "sb3-dqn": partial(script, "sb3.py", flags=["--dqn"]),
 }
 
 
@@ -56,6 +61,7 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", choices=CONTESTANTS, default=["emulator", "native", "avx2", "textbook", "sb3"]
     )
+    parser.add_argument("--over", nargs="+", default=["emulator", "textbook", "sb3"], help="what to divide by")
     options = parser.parse_args()
 
     speeds: dict[str, list[float]] = {name: [] for name in options.only}
@@ -66,10 +72,10 @@ def main() -> None:
     for name, measured in speeds.items():
         ratios = [
             f"{median(a / b for a, b in zip(measured, speeds[base], strict=True)):6.2f} x {base}"
-            for base in ("emulator", "textbook", "sb3", "torch")
+            for base in options.over
             if base in speeds
         ]
-        print(f"{name:9} {median(measured):7,.0f} steps/s ({min(measured):,.0f} to {max(measured):,.0f})", *ratios)
+        print(f"{name:10} {median(measured):7,.0f} steps/s ({min(measured):,.0f} to {max(measured):,.0f})", *ratios)
 
 
 if __name__ == "__main__":

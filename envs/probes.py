@@ -1,6 +1,6 @@
 """Tiny tasks with known answers, for checking a learner. Name one as `envs.probes:Cue-v0`.
 
-In each, the best policy scores 1, and a learner can fall short for one reason only.
+In each, a learner can fall short for one reason only.
 """
 
 from typing import Any
@@ -113,6 +113,49 @@ class Match(gymnasium.Env):
         return self._side, float(np.mean(abs(action - self._answers[self._side]) <= self._tolerance)), True, False, {}
 
 
+class Cliff(gymnasium.Env):
+    """Sutton and Barto's example 6.6 on 3×4 cells. A move costs 0.1; the two cells between start and goal cost 5.
+
+    The shortest way, along the edge, scores -0.5. The top row scores -0.7, and is the better one while exploring.
+    """
+
+    MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Discrete(12)
+        self.action_space = spaces.Discrete(4)
+        self._row = self._column = 0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._row, self._column = 2, 0
+        return 8, {}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        down, right = self.MOVES[action]
+        self._row, self._column = min(max(self._row + down, 0), 2), min(max(self._column + right, 0), 3)
+        cell = 4 * self._row + self._column
+        return cell, -5.0 if cell in (9, 10) else -0.1, cell > 8, False, {}
+
+
+class Casino(gymnasium.Env):
+    """Any action leads in, and there each of 20 pays noise with a mean of 0. So every true value is 0."""
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Discrete(2)
+        self.action_space = spaces.Discrete(20)
+        self._inside = False
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._inside = False
+        return 0, {}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        over, self._inside = self._inside, True
+        return 1, self.np_random.normal() if over else 0.0, over, False, {}
+
+
 def _lamp(row: int, column: int) -> np.ndarray:
     screen = np.zeros((36, 36, 4), np.uint8)
     screen[6 + 16 * row : 14 + 16 * row, 6 + 16 * column : 14 + 16 * column] = 255
@@ -121,6 +164,8 @@ def _lamp(row: int, column: int) -> np.ndarray:
 
 gymnasium.register("Cue-v0", "envs.probes:Cue")
 gymnasium.register("DelayedCue-v0", "envs.probes:Cue", kwargs={"delay": 2})
+gymnasium.register("Cliff-v0", "envs.probes:Cliff", max_episode_steps=50)
+gymnasium.register("Casino-v0", "envs.probes:Casino")
 gymnasium.register("Recall-v0", "envs.probes:Recall")
 gymnasium.register("StayOrCashIn-v0", "envs.probes:StayOrCashIn")
 for _space in (
