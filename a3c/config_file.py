@@ -30,6 +30,7 @@ def read_settings(file: str) -> dict[str, Any]:
     try:
         source = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
         source = re.sub(r"\r\n?", "\n", source)
+        source = re.sub(r"\xa0(?=[ \xa0]*=)|(?<==)\xa0", " ", source)  # as pasted from a web page
         top, *tables = re.split(r"(?m)^(?=[ \t]*\[)", source, maxsplit=1)
         table = tomllib.loads(_BARE_VALUE.sub(lambda match: f"{match[1]}'{match[2].rstrip()}' ", top) + "".join(tables))
     except UnicodeError:
@@ -37,6 +38,8 @@ def read_settings(file: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise BadInput(f"the config {file} is not valid TOML: {error}") from None
 
+    if not source.strip():
+        raise BadInput(f"the config {file} is empty")
     settings: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict) and canonical(key) != "env_kwargs":

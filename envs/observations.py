@@ -51,10 +51,10 @@ class Observations:
             out[...] = observation  # the common case, for which the loop would cost a third of CartPole's step
             return
         for path, space, axes, place in self._parts:
-            value = self._pick(observation, path, space)
+            value = self._pick(observation, path, space, is_image=bool(axes))
             if axes:
                 image = value.transpose(axes).reshape(*self.shape[:2], -1)
-                out[..., place] = image / np.float32(255) if value.dtype == np.uint8 != out.dtype else image
+                out[..., place] = image / np.float32(255) if space.dtype == np.uint8 != out.dtype else image
             elif isinstance(space, spaces.Box | spaces.MultiBinary):
                 out[..., place] = value.ravel()
             elif (
@@ -67,15 +67,16 @@ class Observations:
     def __str__(self) -> str:
         return " + ".join(map(self._describe, self._parts))
 
-    def _pick(self, observation: Any, path: tuple[Any, ...], space: Any) -> np.ndarray:
+    def _pick(self, observation: Any, path: tuple[Any, ...], space: Any, *, is_image: bool) -> np.ndarray:
         try:
             for key in path:
                 observation = observation[key]
             value = np.asarray(observation)
         except (LookupError, TypeError, ValueError):
             raise TaskError(f"{_name(path)} is missing, or is no array; the space is {self.space}") from None
-        # Floats in place of bytes have most likely been scaled already, and would all round to 0.
-        if value.shape != space.shape or value.dtype.kind not in ("biu" if space.dtype.kind != "f" else "biuf"):
+        # Floats in place of an image's bytes have most likely been scaled already, and would all round to 0.
+        whole = space.dtype == np.uint8 if is_image else not isinstance(space, spaces.Box | spaces.MultiBinary)
+        if value.shape != space.shape or value.dtype.kind not in ("biu" if whole else "biuf"):
             raise TaskError(
                 f"{_name(path)} is {value.dtype} {list(value.shape)}, "
                 f"but its space has {space.dtype} {list(space.shape)}"

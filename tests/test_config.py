@@ -59,8 +59,12 @@ TEXT = (
 
 @pytest.mark.parametrize(
     "content",
-    [TEXT.encode(), codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode(), TEXT.encode("utf-16")],
-    ids=["plain", "BOM and CRLF", "UTF-16"],
+    [
+        TEXT.encode(),
+        codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode(),
+        TEXT.replace(" = ", "\xa0=\xa0").encode("utf-16"),
+    ],
+    ids=["plain", "BOM and CRLF", "UTF-16 and no-break spaces"],
 )
 def test_flags_override_the_file_which_overrides_the_recipe(tmp_path, content):
     (file := tmp_path / "my settings é.toml").write_bytes(content)
@@ -142,8 +146,14 @@ def test_all_problems_are_reported_at_once(refusal):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"#" * 2**21, "1 MiB"), (b"# \xe9", "UTF-8"), (b"lr: 1", "line 1"), (b"t-max=1\nt_max=2", "twice")],
-    ids=["huge", "Latin-1", "YAML", "twice"],
+    [
+        (b"", "empty"),
+        (b"#" * 2**21, "1 MiB"),
+        (b"# \xe9", "UTF-8"),
+        (b"lr: 1", "line 1"),
+        (b"t-max=1\nt_max=2", "twice"),
+    ],
+    ids=["empty", "huge", "Latin-1", "YAML", "twice"],
 )
 def test_a_file_that_cannot_be_a_config(refusal, content, cause):
     Path("bad.toml").write_bytes(content)

@@ -109,7 +109,7 @@ def test_nan_and_infinity_are_dropped_counted_and_reported(tmp_path):
             run.wait_to_say(f"a NaN or an infinity in the {source}: ")
         run.wait_to_train()
         run.stop()
-    assert sum(row["scalars"]["dropped_updates/reward"] for row in run.rows("progress")) == 1
+    assert sum(row["scalars"]["updates_dropped/reward"] for row in run.rows("progress")) == 1
     assert all(tensor.isfinite().all() for tensor in torch.load(run.folder / "latest.pt")["model"].values())
 
 

@@ -62,13 +62,13 @@ def test_the_config_is_whole_and_is_taken_back(run):
 def test_tensorboard_reads_everything(run):
     events = EventAccumulator(str(run.folder)).Reload()
     assert set(events.Tags()["scalars"]) >= {
-        *("score/training", "score/evaluation", "speed/steps_per_second"),
+        *("episode_score/training", "episode_score/evaluation", "speed/steps_per_second"),
         *("loss/policy", "loss/value", "loss/entropy", "loss/explained_variance"),
         *("update/gradient_norm", "update/share_clipped", "update/learning_rate", "update/policy_lag"),
         *(f"microseconds_per_step/{phase}" for phase in ("emulator", "preprocess", "forward", "update")),
         *("system/cpu_cores_busy", "system/memory_mib"),
     }
-    assert events.Scalars("score/evaluation")[-1].step == rows(run, "evals")[-1]["steps"]
+    assert events.Scalars("episode_score/evaluation")[-1].step == rows(run, "evals")[-1]["steps"]
     assert b"rmsprop_eps = 0.1" in events.Tensors("config/text_summary")[0].tensor_proto.string_val[0]
 
 

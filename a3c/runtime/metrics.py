@@ -13,7 +13,7 @@ _MEMORY_EVERY = 30.0  # seconds; reading the PSS walks every page table
 
 def summarise(sums: Mapping[str, float], seconds: float) -> dict[str, float]:
     """Return TensorBoard's scalars for an interval, given how much each of the board's counters grew in it."""
-    values = {f"dropped_updates/{source}": sums[f"dropped_{source}"] for source in FAULT_SOURCES}
+    values = {f"updates_dropped/{source}": sums[f"dropped_{source}"] for source in FAULT_SOURCES}
     if seconds > 0 and (steps := sums["steps"]):
         values["speed/steps_per_second"] = steps / seconds
         values |= {f"microseconds_per_step/{phase}": 1e6 * sums[f"{phase}_seconds"] / steps for phase in PHASES}

@@ -84,7 +84,7 @@ class Recorder:
         steps, mean = snapshot.progress.steps, sum(scores) / len(scores)
         row = {"steps": steps, "mean": mean, "scores": scores, "device": device, "seed": seed}
         self._folder.log("evals", row)
-        self._folder.events.scalars(steps, {"score/evaluation": mean})
+        self._folder.events.scalars(steps, {"episode_score/evaluation": mean})
         best = self.best_mean is None or mean >= self.best_mean
         self._display.say(
             f"evaluation at {steps:,} steps: {mean:,.1f} over {len(scores)} episodes{', the best' * best}"
@@ -102,7 +102,7 @@ class Recorder:
         scalars["update/learning_rate"] = learning_rate(self._config, progress.steps)
         scalars["system/restarts"] = restarts
         if progress.score is not None:
-            scalars["score/training"] = progress.score
+            scalars["episode_score/training"] = progress.score
         if seconds > 0 and not stopped:
             scalars["system/cpu_cores_busy"] = (progress.cpu_seconds - self._reported.cpu_seconds) / seconds
             scalars["system/memory_mib"] = self._usage.memory_mib()
