@@ -10,6 +10,7 @@ COMMANDS = {
     "play": "record a saved agent as a video",
     "plot": "draw the learning curves of runs",
     "bench": "measure steps per second on this machine",
+    "parity": "find where two implementations part ways",
 }
 
 

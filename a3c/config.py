@@ -137,6 +137,7 @@ class Config:
     keep_every: float | None = free(duration(), "time between numbered checkpoints", None, none="none")
     hang_timeout: float = free(duration(), "restart a process that makes no progress for this long", 120.0)
     max_restarts: int = free(count(0, 10**6), "restarts in a row before a recurring fault ends the run", 3)
+    trace_updates: int = fixed(count(0, 10**6), "write the first N updates to trace.npz, for a3c.parity", 0)
 
     run_dir: str | None = free(path, "the run's folder; by default a new one under runs/", None, none="auto")
     resume: str | None = free(path, "continue the run in this folder", None, none="none")

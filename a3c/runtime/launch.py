@@ -24,6 +24,7 @@ from a3c.runtime.plan import Footprint, Plan, make_plan
 from a3c.runtime.q_parts import SharedTarget
 from a3c.runtime.replay import bytes_per_step
 from a3c.runtime.tasks import Sample, sample_task
+from a3c.runtime.tracing import audit_own_model, check_tracing
 from envs import atari_protocol, frames
 from shared_optim import SharedOptimizer
 
@@ -45,6 +46,7 @@ class Launch:
     progress: Progress
     best_mean: float | None
     notices: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
     def capture(self) -> Checkpoint:
         return Checkpoint.capture(
@@ -98,6 +100,8 @@ def prepare(given: Mapping[str, Any]) -> Launch:
         raise BadInput("double-dqn replays single steps, so it cannot train a network with a memory; n-step-q can")
     engine, engine_line = choose_engine(config.engine, model)
     plan = make_plan(config, inspect_machine(), _footprint(config, model, sample))
+    warnings = check_tracing(config, plan, saved.progress.steps if saved else 0)
+    warnings += audit_own_model(config, model, sample, normalisers)
     try:
         optimizer = make_optimizer(config, model.share_memory())
         normalisers.share_memory()
@@ -130,6 +134,7 @@ def prepare(given: Mapping[str, Any]) -> Launch:
         progress=saved.progress if saved else Progress(),
         best_mean=best_mean,
         notices=tuple(notices),
+        warnings=tuple(warnings),
     )
 
 

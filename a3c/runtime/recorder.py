@@ -56,6 +56,8 @@ class Recorder:
             raise RunFailed(_cannot_write(error)) from None
         for line in header(launch):
             self._display.say(line)
+        for warning in launch.warnings:
+            self._display.warn(warning)
 
     def start_clock(self) -> None:
         self._reported.cpu_seconds = self._before.cpu_seconds + self._usage.cpu_seconds()

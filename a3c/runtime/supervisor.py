@@ -183,4 +183,5 @@ class Supervisor:
             cpus=launch.plan.pins[rank] if launch.plan.pins else (),
             first_step=self._first_step,
             attempt=attempt,
+            trace_file=launch.folder.path.absolute() / "trace.npz",
         )

@@ -4,6 +4,7 @@ import math
 import os
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from a3c.runtime.replayer import Replayer
 from a3c.runtime.role import Link
 from a3c.runtime.seeds import Stream, seed_global_streams, stream
 from a3c.runtime.tasks import make_task
+from a3c.runtime.tracing import Tracer
 from shared_optim import SharedOptimizer
 
 
@@ -39,6 +41,7 @@ class WorkerJob:
     cpus: tuple[int, ...] = ()  # to pin it to
     first_step: int  # the run's count when this launch began
     attempt: int = 0
+    trace_file: Path | None = None
 
     def start(self, link: Link) -> "Worker":
         return Worker(self, link)
@@ -81,6 +84,9 @@ class Worker:
         self._target_engine = target = job.target and engine_of(job.target.model)
         self._exploration = Exploration(config, range(first_lane, first_lane + lanes), all_lanes)
         algorithm = make_algorithm(config, tasks[0].spec)
+        self._tracer = None
+        if config.trace_updates and job.trace_file and not job.first_step and not job.attempt:
+            self._engine = self._tracer = engine = Tracer(engine, algorithm, job.trace_file, config.trace_updates)
         self._learner = Learner(engine, algorithm, job.optimizer, config.max_grad_norm)
 
         self._source: Actor | Replayer
@@ -116,6 +122,8 @@ class Worker:
         tally = self._prepare_q_method(steps)
         updates_at_copy = board.total("updates")
         if batch := self._source.next():
+            if self._tracer:
+                self._tracer.rollout = batch
             missed = board.total("updates") - updates_at_copy
             tally |= self._learner.take(batch, learning_rate(config, steps))
             # A lane's lag is the updates between its copy and its own: other workers', and earlier lanes'.
@@ -148,5 +156,7 @@ class Worker:
             self._unsent = {}
 
     def close(self) -> None:
+        if self._tracer:
+            self._tracer.close()
         for task in self._tasks:
             task.close()
