@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Make .venv with the tested versions and this checkout in it. Does nothing if that is up to date.
-# Usage: ./install.sh [EXTRA]    (an extra from setup.cfg; PYTHON names the interpreter)
+# Usage: ./install.sh [EXTRAS]    (extras from setup.cfg; PYTHON names the interpreter)
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
-extra=${1:-tensorboard}
+extra=${1:-tensorboard,plot,video}
 
 # Jobs of one batch may all arrive here at once.
 if command -v flock >/dev/null; then exec 9<install.sh && flock 9 || true; fi

@@ -52,7 +52,6 @@ def free(parse: Parser, about: str, default: Any = MISSING, *, none: str = "") -
     return field(default=default, metadata={**fixed(parse, about, none=none).metadata, "fixed": False})
 
 
-# fmt: off
 @dataclass(frozen=True, init=False, kw_only=True)
 class Config:
     """The given settings over the recipe's, validated together. Values may be text, as in `steps="80M"`.
@@ -60,6 +59,7 @@ class Config:
     Where the recipe depends on spaces that only the task can tell, it stays "auto" until a run starts.
     """
 
+    # fmt: off
     env: str = fixed(text, "an Atari game (Pong, ALE/Pong-v5) or a Gymnasium id (module:Task-v0)", "Breakout")
     env_kwargs: dict[str, Any] = fixed(keywords, "for the environment's constructor, as g=9.8,name=x or as JSON")
     wrappers: tuple[str, ...] = fixed(several(code_name), "module:Wrapper names to apply, innermost first", ())
@@ -85,7 +85,7 @@ class Config:
     normalize_observations: bool = fixed(switch, "standardise observations, other than images of bytes, as they come")
 
     model: str = fixed(choice_or_code(*MODELS, marker=MODEL_FN), "paper or nature for images, mlp, or module:factory")
-    hidden: tuple[int, ...] | None = fixed(several(count(1, 16_384), least=1), "dense layers' widths", None, none="auto")
+    hidden: tuple[int, ...] | None = fixed(several(count(1, 16_384), least=1), "the dense widths", None, none="auto")
     lstm: bool = fixed(switch, "put an LSTM after the dense layers", False)
     separate_critic: bool = fixed(switch, "give the value a network of its own", False)
     init: str = fixed(choice("uniform", "he"), "first weights: uniform in +-1/sqrt(fan_in), or he")
@@ -103,7 +103,7 @@ class Config:
     max_grad_norm: float | None = fixed(real("(0, inf)"), "clip each rollout's gradient to this norm", none="none")
 
     target_every: int = fixed(count(1, 10**12), "Q: steps of the whole run between refreshes of the target network")
-    final_epsilon: float | None = fixed(real("[0, 1]"), "Q: where exploration ends; paper draws one a lane", none="paper")
+    final_epsilon: float | None = fixed(real("[0, 1]"), "Q: its last value; paper draws one a lane", none="paper")
     epsilon_steps: int = fixed(count(1, 10**12), "Q: each actor-learner's own steps in which epsilon falls from 1")
     replay_size: int = free(count(100, 10**10), "Double DQN: steps kept, in all workers together")
     replay_start: int = fixed(count(1, 10**10), "Double DQN: steps kept, in all, before a launch starts to learn")
@@ -182,7 +182,9 @@ class Config:
     @property
     def changed(self) -> list[str]:
         """The settings that differ from the recipe's."""
-        return [name for name, value in recipe_settings(self.recipe, self.algorithm).items() if getattr(self, name) != value]
+        return [
+            name for name, value in recipe_settings(self.recipe, self.algorithm).items() if getattr(self, name) != value
+        ]
 
     @property
     def protocol(self) -> AtariProtocol | None:
@@ -204,7 +206,11 @@ class Config:
     def code_settings(self) -> dict[str, str]:
         """The settings whose use runs the user's code, each with its value as it is typed."""
         own_env = self.env == ENV_FN or (":" in self.env and not atari_protocol(self.env))
-        typed = {"env": self.env * own_env, "wrappers": ",".join(self.wrappers), "model": self.model * self.has_own_model}
+        typed = {
+            "env": self.env * own_env,
+            "wrappers": ",".join(self.wrappers),
+            "model": self.model * self.has_own_model,
+        }
         return {name: value for name, value in typed.items() if value}
 
     def saved(self) -> dict[str, Any]:

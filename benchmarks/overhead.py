@@ -28,11 +28,10 @@ def measure(folder: Path) -> None:
     workers, speed = len(next(read_rows(folder / "launches.jsonl"))["lanes"]), speed_of_run(folder)
     memory = [row["scalars"]["system/memory_mib"] for row, _, _ in reports]
     in_phases = sum(speed.microseconds.values()) * 1e-6 * speed.steps_per_second / workers
+    supervising = (cpu_now - cpu_then) / (last["cpu_seconds"] - first["cpu_seconds"])
     print(f"launch to first step   {seen - launched - first['seconds']:.1f} s")
     print(f"memory (PSS)           {memory[0]:.0f} MiB at first, {memory[-1]:.0f} at last, {max(memory):.0f} at most")
-    print(
-        f"the supervisor         {(cpu_now - cpu_then) / (last['cpu_seconds'] - first['cpu_seconds']):.2%} of the CPU time"
-    )
+    print(f"the supervisor         {supervising:.2%} of the CPU time")
     print(f"workers' bookkeeping   {1 - in_phases:.2%} of their time")
 
 

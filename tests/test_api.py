@@ -21,7 +21,8 @@ torch.set_num_threads(2)
 signal.signal(signal.SIGTERM, print)
 
 def ours():
-    return torch.get_num_threads(), dict(os.environ), signal.getsignal(2), signal.getsignal(15), torch.get_rng_state().tolist()
+    handlers = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
+    return torch.get_num_threads(), dict(os.environ), handlers, torch.get_rng_state().tolist()
 
 import gymnasium.envs.classic_control as classic
 class Mine(classic.CartPoleEnv):

@@ -79,7 +79,7 @@ class Checkpoint:
             normalisers=_copied(normalisers.state_dict()),
             optimizer=state | {"state": {index: _copied(tensors) for index, tensors in state["state"].items()}},
             progress=copy.deepcopy(progress),
-            target=target and _copied(target.saved().state_dict()),
+            target=_copied(target.saved().state_dict()) if target else None,
         )
         if not checkpoint._is_finite():
             raise RunFailed("the weights have overflowed, so they were not saved: start again with a lower --lr")

@@ -56,7 +56,7 @@ class Launch:
             self.normalisers,
             self.optimizer,
             self.progress,
-            self.target and self.target.model,
+            self.target.model if self.target else None,
         )
 
     def resume_command(self) -> str:

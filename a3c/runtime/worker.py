@@ -81,7 +81,7 @@ class Worker:
         lanes, all_lanes, first_lane = len(tasks), sum(job.lanes), sum(job.lanes[: job.rank])
         engine_of = partial(make_engine, job.engine, lanes=lanes, steps=config.tape_steps)
         self._engine = engine = engine_of(job.model, first_tile=job.rank / len(job.lanes))
-        self._target_engine = target = job.target and engine_of(job.target.model)
+        self._target_engine = target = engine_of(job.target.model) if job.target else None
         self._exploration = Exploration(config, range(first_lane, first_lane + lanes), all_lanes)
         algorithm = make_algorithm(config, tasks[0].spec)
         self._tracer = None
