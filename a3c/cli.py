@@ -29,6 +29,8 @@ def run_command(body: Callable[[], int | None]) -> int:
             print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:
+        with contextlib.suppress(OSError):
+            print("interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
 
 

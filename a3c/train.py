@@ -11,11 +11,13 @@ _EPILOG = "Defaults, in brackets, are those for Atari. --no-NAME turns a switch 
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    stop = StopRequest()  # first, so that a signal during the slow imports also ends in a checkpoint
-    return run_command(lambda: _train(words, stop))
+    stop = StopRequest(insists=True)  # first, so that a signal during the slow imports also ends in a checkpoint
+    status = run_command(lambda: _train(words, stop))
+    stop.heed()
+    return 128 + stop.signal if stop.signal and status not in (1, 2) else status
 
 
-def _train(words: Sequence[str] | None, stop: StopRequest) -> int:
+def _train(words: Sequence[str] | None, stop: StopRequest) -> None:
     from a3c.flags import add_settings, given_settings
     from a3c.runtime.entry import train
 
@@ -24,7 +26,6 @@ def _train(words: Sequence[str] | None, stop: StopRequest) -> int:
     result = train(given_settings(*arguments.parse(words)), stop)
     with contextlib.suppress(OSError):
         print(result, flush=True)
-    return 128 + stop.signal if stop.signal else 0
 
 
 if __name__ == "__main__":

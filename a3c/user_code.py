@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import pickle
+import re
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -56,6 +57,8 @@ def blame(doing: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if clash := re.search(r"'(envs[.\w]*)'", str(error)):  # their module has imported their `envs`, and got ours
+            refuse_hidden(clash[1])
         if isinstance(error, BadInput) or type(error).__name__ == "TaskError":
             raise
         ours = __file__.rpartition("/")[0]

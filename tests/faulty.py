@@ -33,6 +33,8 @@ def obey(file, observation, reward):
             os._exit(0)
         case "hang":
             time.sleep(1000)
+        case "crawl":
+            time.sleep(0.02)
         case "out of GPU memory":
             raise torch.OutOfMemoryError("CUDA out of memory")
         case "fill the GPU":

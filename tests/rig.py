@@ -50,4 +50,4 @@ def run_here(folder, **settings):
     """A whole run with no processes, so that it is repeatable and a test can break its parts."""
     gc.collect()  # an earlier run holds its folder's lock for as long as it exists
     given = Config(**{"workers": 0, "eval_every": 0, "run_dir": folder} | settings).given
-    return train(given, SimpleNamespace(signal=None))
+    return train(given, SimpleNamespace(signal=None, heed=lambda: None))

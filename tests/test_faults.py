@@ -45,6 +45,25 @@ def test_a_signal_during_start_up_ends_in_a_checkpoint(tmp_path, moment):
         assert_stopped_cleanly(run, signal.SIGTERM)
 
 
+def test_a_signal_gets_through_a_task_that_hangs_in_the_parent(tmp_path):
+    (early := tmp_path / "early").mkdir()
+    with Live(tmp_path, f"{FAULTY} --workers 0") as training, Live(early, f"{FAULTY} --workers 0") as starting:
+        starting.order(starting.process, "hang")
+        training.wait_to_train()
+        training.order(training.process, "hang")
+        for run in (training, starting):
+            wait_for(lambda run=run: not (run.home / str(run.process.pid)).exists(), "the hang")
+            run.process.terminate()
+        assert_stopped_cleanly(training, signal.SIGTERM)
+        assert (starting.wait(10), starting.folder.exists()) == (128 + signal.SIGTERM, False)
+
+
+def test_a_slow_task_is_not_taken_for_a_hung_one(tmp_path):
+    with Live(tmp_path, f"{FAULTY} --workers 1 --envs-per-worker 1 --t-max 150 --steps 150 --hang-timeout 1.5") as run:
+        run.order("everyone", "crawl")
+        assert (run.wait(), "hung" in run.said) == (0, False)
+
+
 def test_each_fault_of_a_worker_is_named_and_survived(tmp_path):
     with Live(tmp_path, f"{FAULTY} --hang-timeout 2 --max-restarts 20") as run:
         run.wait_to_train()
@@ -181,6 +200,8 @@ def test_the_users_own_envs_module_does_not_get_in_the_way(tmp_path):
     (tmp_path / "envs.py").write_text("raise SystemExit('the wrong envs was imported')")
     with Live(tmp_path, "--env Pong --workers 1 --envs-per-worker 1 --steps 100") as run:
         assert run.wait() == 0, run.said
-    clash = command("train", "--env", "envs:Mine-v0", "--workers", 0, cwd=tmp_path)
-    assert clash.returncode == 2
-    assert re.fullmatch(r"error: .*envs.py is hidden by .*: rename it\n", clash.stderr)
+    (tmp_path / "mine.py").write_text("from envs import make_mine")
+    for env in ("envs:Mine-v0", "mine:Mine-v0"):
+        clash = command("train", "--env", env, "--workers", 0, cwd=tmp_path)
+        assert clash.returncode == 2
+        assert re.fullmatch(r"error: .*envs.py is hidden by .*: rename it\n", clash.stderr)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -36,9 +36,10 @@ class Actor:
         normalisers: Normalisers,
         rng: np.random.Generator,
         target: Engine | None = None,
+        beat: Callable[[], None] = lambda: None,  # called at every step, since a slow task's rollout is no hang
     ) -> None:
         self._config, self._tasks, self._engine, self.algorithm, self._rng = config, tasks, engine, algorithm, rng
-        self._normalisers, self._target = normalisers, target
+        self._normalisers, self._target, self._beat = normalisers, target, beat
         # n-step Q asks its target only where a return is cut, unless that network has a memory to keep up.
         self._target_follows = config.algorithm != "n-step-q" or engine.local.state_size > 0
         self._scores = [task.reset() for task in tasks]
@@ -63,6 +64,7 @@ class Actor:
         looks = [self._look(0)]
         seen: dict[str, list[Any]] = {name: [] for name, _ in self._normalisers.named_children()}
         for t in range(config.t_max):
+            self._beat()
             if "observations" in seen:
                 seen["observations"].append(self._observations.copy())
             ended = self._step(t, looks[t].actions.tolist(), rewards[t], discounts[t])

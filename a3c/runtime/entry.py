@@ -12,7 +12,7 @@ from a3c.errors import BadInput, RunFailed
 from a3c.own_process import own_process
 from a3c.runtime.forkserver import ensure_forkserver
 from a3c.runtime.result import Result
-from a3c.runtime.signals import StopRequest, signal_on_close
+from a3c.runtime.signals import Overdue, StopRequest, signal_on_close
 
 
 def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
@@ -29,7 +29,7 @@ def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
 
 def serve(answer_end: int) -> None:
     """Be the interpreter behind `a3c.run`: read a request from standard input, train, and write back the outcome."""
-    stop = StopRequest()
+    stop = StopRequest(insists=True)
     os.set_inheritable(answer_end, False)
     request = pickle.load(sys.stdin.buffer)
     signal_on_close(sys.stdin.fileno(), signal.SIGTERM)
@@ -40,5 +40,8 @@ def serve(answer_end: int) -> None:
             outcome = train(request["given"], stop)
     except (BadInput, RunFailed) as error:
         outcome = error
+    except Overdue:
+        outcome = RunFailed("the run was stopped before it had started")
+    stop.heed()
     with contextlib.suppress(BrokenPipeError), os.fdopen(answer_end, "wb") as stream:
         pickle.dump(outcome, stream)

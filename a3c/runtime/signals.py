@@ -6,21 +6,40 @@ import signal
 from types import FrameType
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+PATIENCE = 8.0
+
+
+class Overdue(KeyboardInterrupt):
+    """A stop was asked for, and the process is stuck where it cannot see that, such as in the user's task."""
 
 
 class StopRequest:
-    """Takes over the stop signals. `signal` is the first that came, if any."""
+    """Takes over the stop signals. `signal` is the first that came, if any.
 
-    def __init__(self) -> None:
+    If `insists`, Overdue is raised `PATIENCE` seconds after it, unless `heed` has been called.
+    """
+
+    def __init__(self, *, insists: bool = False) -> None:
         self.signal: signal.Signals | None = None
+        self._insists = insists
         for number in STOP_SIGNALS:
             under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
             if not under_nohup:
                 signal.signal(number, self._note)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
+    def heed(self) -> None:
+        self._insists = False
+
     def _note(self, number: int, frame: FrameType | None) -> None:
+        if self._insists and not self.signal:
+            signal.signal(signal.SIGALRM, self._insist)
+            signal.setitimer(signal.ITIMER_REAL, PATIENCE)
         self.signal = self.signal or signal.Signals(number)
+
+    def _insist(self, number: int, frame: FrameType | None) -> None:
+        if self._insists:
+            raise Overdue
 
 
 def signal_on_close(pipe: int, number: signal.Signals) -> None:

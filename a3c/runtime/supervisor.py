@@ -16,7 +16,7 @@ from a3c.runtime.launch import Launch
 from a3c.runtime.recorder import Recorder
 from a3c.runtime.result import Result
 from a3c.runtime.scoring import Scoring
-from a3c.runtime.signals import StopRequest
+from a3c.runtime.signals import Overdue, StopRequest
 from a3c.runtime.worker import WorkerJob
 
 POLL_SECONDS = 0.05
@@ -45,7 +45,10 @@ class Supervisor:
         try:
             try:
                 reason = self._train()
+            except Overdue:  # with no workers, the task runs in this process and may hang in it
+                reason = ""
             finally:
+                self._stop.heed()
                 self._halt_workers()
             self._evaluate_last()
             stopped = self._stop.signal.name if self._stop.signal else reason

@@ -91,12 +91,14 @@ class Worker:
 
         self._source: Actor | Replayer
         if config.algorithm != "double-dqn":
-            self._source = self._actor = Actor(config, tasks, engine, algorithm, job.normalisers, rng, target)
+            self._source = self._actor = Actor(
+                config, tasks, engine, algorithm, job.normalisers, rng, target, self._link.beat
+            )
             return
         assert target
         replay = Replay(tasks[0].spec, lanes, config.replay_size // all_lanes, config.life_loss_ends_return)
         remembered = [Remembered(task, replay, lane) for lane, task in enumerate(tasks)]
-        self._actor = Actor(config, remembered, engine, algorithm, job.normalisers, rng)
+        self._actor = Actor(config, remembered, engine, algorithm, job.normalisers, rng, beat=self._link.beat)
         self._source = Replayer(
             config,
             self._actor,
