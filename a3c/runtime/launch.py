@@ -189,7 +189,7 @@ def _caveats(config: Config, engine: str, optimizer: SharedOptimizer) -> list[st
             "the kernels lack this optimiser's rule, so torch applies the updates, at several times the cost"
         )
     if config.protocol and not frames.native:
-        caveats.append("the C preprocessing was not built, and NumPy's caveats about as much as the emulator")
+        caveats.append("the C preprocessing was not built, and NumPy's costs about as much as the emulator")
     if config.protocol and re.fullmatch(r".*(?<!noframeskip)(?<!deterministic)-v[04]", config.env.lower()):
         caveats.append(f"in Gymnasium {config.env} skips 2 to 4 frames at random; here it always skips 4")
     return caveats
