@@ -9,6 +9,7 @@ COMMANDS = {
     "evaluate": "score a saved agent on whole games",
     "play": "record a saved agent as a video",
     "plot": "draw the learning curves of runs",
+    "sweep": "run seeds, grids and random draws",
     "bench": "measure steps per second on this machine",
     "parity": "find where two implementations part ways",
 }

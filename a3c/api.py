@@ -40,7 +40,7 @@ def run(
     request = pickle.dumps({"path": sys.path, "given": given})
     answers, answer_end = os.pipe()
     start = f"import sys; sys.path[:] = {path_without_other_envs()!r}; "
-    start += f"from a3c.runtime.entry import serve; serve({answer_end})"
+    start += f"from a3c.entry import serve; serve({answer_end})"
     stderr = subprocess.DEVNULL if quiet else None
     with (
         os.fdopen(answers, "rb") as stream,

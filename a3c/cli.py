@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import importlib.util
 import os
 import re
 import signal
@@ -32,13 +31,6 @@ def run_command(body: Callable[[], int | None]) -> int:
         with contextlib.suppress(OSError):
             print("interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    if missing := [module for module in modules if not importlib.util.find_spec(module)]:
-        raise BadInput(
-            f"this needs {missing[0]}: in the checkout, run ./install.sh {extra} or pip install '.[{extra}]'"
-        )
 
 
 def check_output(file: str, suffixes: Collection[str]) -> Path:

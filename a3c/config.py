@@ -34,11 +34,15 @@ Q_METHODS = ("n-step-q", "one-step-q", "sarsa", "double-dqn")
 MODELS = ("paper", "nature", "mlp")
 ENV_FN, MODEL_FN = "<env_fn>", "<model_fn>"  # what a run saves in place of the user's functions
 _CODE = ("env_fn", "model_fn", "env_spec")  # the last carries an id's registration from the caller of `a3c.run`
-_A3C_ONLY = ("gae_lambda", "entropy_weight", "value_weight", "min_std", "max_std", "separate_critic")
-_Q_ONLY = ("target_every", "final_epsilon", "epsilon_steps", "eval_epsilon")
-_REPLAY_ONLY = ("replay_size", "replay_start", "batch_size")
+_ALGORITHMS_OWN = {
+    ("a3c", "impala"): ("gae_lambda", "entropy_weight", "value_weight", "min_std", "max_std", "separate_critic"),
+    Q_METHODS: ("target_every", "final_epsilon", "epsilon_steps", "eval_epsilon"),
+    ("double-dqn",): ("replay_size", "replay_start"),
+    ("double-dqn", "impala"): ("batch_size",),
+    ("impala",): ("max_policy_lag", "refresh_every", "learner_device"),
+}
 _BUILT_IN_ONLY = ("hidden", "lstm", "separate_critic", "init", "subtract_background", "pixel_scale")
-FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists")  # they say where a run is, so it does not save them
+FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists", "ray")  # they say where a run is, so it does not save them
 
 
 def fixed(parse: Parser, about: str, default: Any = MISSING, *, none: str = "") -> Any:
@@ -92,7 +96,7 @@ class Config:
     subtract_background: bool = fixed(switch, "images: feed each pixel's distance from its median in random play")
     pixel_scale: float = fixed(real("(0, 255]"), "images: the input that a pixel of 255 becomes")
 
-    algorithm: str = fixed(choice("a3c", *Q_METHODS), f"a3c, {', '.join(Q_METHODS)}", "a3c")
+    algorithm: str = fixed(choice("a3c", *Q_METHODS, "impala"), f"a3c, impala, {', '.join(Q_METHODS)}", "a3c")
     t_max: int = fixed(count(1, 1000), "steps in a rollout")
     gamma: float = fixed(real("[0, 1]"), "the discount per step")
     gae_lambda: float = fixed(real("[0, 1]"), "GAE's lambda; 1 gives n-step returns")
@@ -107,7 +111,10 @@ class Config:
     epsilon_steps: int = fixed(count(1, 10**12), "Q: each actor-learner's own steps in which epsilon falls from 1")
     replay_size: int = free(count(100, 10**10), "Double DQN: steps kept, in all workers together")
     replay_start: int = fixed(count(1, 10**10), "Double DQN: steps kept, in all, before a launch starts to learn")
-    batch_size: int = fixed(count(1, 4096), "Double DQN: steps in the batch that each lane's rollout earns")
+    batch_size: int = fixed(count(1, 4096), "in an update: Double DQN's steps, or IMPALA's rollouts")
+    max_policy_lag: int = free(count(0, 10**9), "IMPALA: drop rollouts played more updates ago than this", 200)
+    refresh_every: int = free(count(1, 10**6), "IMPALA: rollouts between an actor's fetches of the weights", 1)
+    learner_device: str = free(device, "IMPALA: auto (CUDA, else the CPU), cpu, cuda or cuda:N", "auto")
 
     optimizer: str = fixed(choice("rmsprop", "adam"), "rmsprop or adam")
     lr: float = fixed(real("[0, 1]"), "the learning rate at step 0")
@@ -142,6 +149,7 @@ class Config:
     run_dir: str | None = free(path, "the run's folder; by default a new one under runs/", None, none="auto")
     resume: str | None = free(path, "continue the run in this folder", None, none="none")
     resume_if_exists: bool = free(switch, "continue the run in --run-dir if there is one, else start it", False)
+    ray: str | None = free(text, "IMPALA's actors on Ray: local, auto or an address", None, none="none")
     # fmt: on
 
     if TYPE_CHECKING:
@@ -160,6 +168,8 @@ class Config:
         # A saved config names settings that it does not use, so only a changed one shows a misunderstanding.
         if self.recipe != "auto":
             problems += filter(None, map(self.why_unused, self.changed))
+        if self.ray and (self.algorithm != "impala" or self.workers == 0):
+            problems.append("--ray needs --algorithm impala, and workers; for many runs at once, see a3c.sweep")
         if self.min_std > self.max_std:
             problems.append("--min-std is above --max-std")
         if self.resume and self.run_dir and Path(self.resume).resolve() != Path(self.run_dir).resolve():
@@ -195,6 +205,10 @@ class Config:
         return replace(protocol, noop_max=self.noop_max, max_frames=self.max_frames)
 
     @property
+    def is_q_method(self) -> bool:
+        return self.algorithm in Q_METHODS
+
+    @property
     def has_own_model(self) -> bool:
         return self.model not in MODELS
 
@@ -224,12 +238,10 @@ class Config:
             need = f"--optimizer {family}"
         elif name == "rmsprop_lr_in_momentum" and not self.rmsprop_momentum:
             need = "--rmsprop-momentum above 0"
-        elif name in _A3C_ONLY and self.algorithm != "a3c":
-            need = "--algorithm a3c"
-        elif name in _Q_ONLY and self.algorithm == "a3c":
-            need = f"one of the Q methods, {', '.join(Q_METHODS)}"
-        elif name in _REPLAY_ONLY and self.algorithm != "double-dqn":
-            need = "--algorithm double-dqn"
+        elif users := next(
+            (users for users, names in _ALGORITHMS_OWN.items() if name in names and self.algorithm not in users), None
+        ):
+            need = f"--algorithm {' or '.join(users)}"
         elif name in _BUILT_IN_ONLY and self.has_own_model:
             need = "a built-in model"
         else:

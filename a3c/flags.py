@@ -31,7 +31,7 @@ def add_settings(arguments: Arguments) -> None:
             arguments.add_argument(flag(name), metavar="X", help=about, **options)
 
 
-def given_settings(known: argparse.Namespace, problems: list[str]) -> dict[str, Any]:
+def given_settings(known: argparse.Namespace, problems: list[str], *, combine: bool = True) -> dict[str, Any]:
     """Return the file's settings under the flags', parsed. Raise one BadInput for everything that is wrong."""
     flags = {name: value for name, value in vars(known).items() if name in SETTINGS}
     try:
@@ -39,7 +39,7 @@ def given_settings(known: argparse.Namespace, problems: list[str]) -> dict[str, 
     except BadInput as error:
         raise BadInput(*problems, *error.problems, *parse_settings(flags)[1]) from None
     given, unparsed = parse_settings(from_file | flags)
-    if given.get("resume") or given.get("resume_if_exists"):  # the rest depends on what the run has saved
+    if not combine or given.get("resume") or given.get("resume_if_exists"):  # the rest depends on other settings
         problems += unparsed
     else:
         try:

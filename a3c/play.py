@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from a3c import values
 from a3c.agent_flags import add_agent, load_agent
-from a3c.cli import Arguments, check_output, require_extra, run_command
-from a3c.errors import BadInput
+from a3c.cli import Arguments, check_output, run_command
+from a3c.errors import BadInput, require_extra
 
 if TYPE_CHECKING:
     from a3c.runtime.agent import Agent

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from a3c import values
-from a3c.cli import Arguments, check_output, require_extra, run_command
-from a3c.errors import BadInput
+from a3c.cli import Arguments, check_output, run_command
+from a3c.errors import BadInput, require_extra
 
 if TYPE_CHECKING:
     from a3c.curves.reading import Band, Run

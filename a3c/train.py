@@ -18,8 +18,8 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _train(words: Sequence[str] | None, stop: StopRequest) -> None:
+    from a3c.entry import train
     from a3c.flags import add_settings, given_settings
-    from a3c.runtime.entry import train
 
     arguments = Arguments("train", __doc__, usage="%(prog)s [--env ID] [--workers N] [--SETTING X ...]", epilog=_EPILOG)
     add_settings(arguments)

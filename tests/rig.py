@@ -7,8 +7,8 @@ import numpy as np
 
 from a3c.config import Config
 from a3c.engines import make_engine
+from a3c.entry import train
 from a3c.runtime.actor import Actor
-from a3c.runtime.entry import train
 from a3c.runtime.fitting import fit_to_task
 from a3c.runtime.learner import Learner
 from a3c.runtime.parts import make_algorithm, make_model, make_normalisers, make_optimizer

@@ -57,7 +57,7 @@ def test_the_gradient_is_that_of_the_policy_that_played(model_fn):
     rig.engine.local.unroll = lambda *arguments: again.append(unroll(*arguments)) or again[-1]
     rig.learner.take(rollout, 1e-3)
     assert not rollout.carried.all()
-    torch.testing.assert_close(torch.stack(again, dim=1), torch.from_numpy(rollout.outputs))
+    torch.testing.assert_close(torch.cat(again, dim=1), torch.from_numpy(rollout.outputs))
 
 
 def test_images_arrive_as_floats_with_channels_first():

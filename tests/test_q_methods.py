@@ -79,7 +79,9 @@ def test_a_cut_and_a_rollouts_end_bootstrap_from_the_target_network(rule, lstm):
 
     def best_after(episode):
         seen = torch.tensor(np.array([step[0] for step in episode] + [episode[-1][3]]))
-        return target.unroll(seen, torch.zeros(target.state_size), torch.ones(len(seen)))[-1].max().item()
+        return (
+            target.unroll(seen[:, None], torch.zeros(1, target.state_size), torch.ones(len(seen), 1))[-1].max().item()
+        )
 
     assert (rollout.rewards[2, 0], rollout.discounts[2, 0]) == pytest.approx((1 + 0.5 * best_after(steps[:3]), 0))
     assert rollout.next_values[-1, 0] == pytest.approx(best_after(steps[3:]), abs=1e-6)

@@ -3,6 +3,7 @@
 from a3c.algorithms.actor_critic import ActorCritic
 from a3c.algorithms.algorithm import Algorithm, Loss
 from a3c.algorithms.distributions import Categorical, Distribution, Gaussian, MultiCategorical
+from a3c.algorithms.impala import Impala, vtrace
 from a3c.algorithms.q_learning import QLearning
 from a3c.algorithms.returns import generalised_advantages, n_step_returns
 from a3c.algorithms.rollout import Rollout
@@ -13,10 +14,12 @@ __all__ = [
     "Categorical",
     "Distribution",
     "Gaussian",
+    "Impala",
     "Loss",
     "MultiCategorical",
     "QLearning",
     "Rollout",
     "generalised_advantages",
     "n_step_returns",
+    "vtrace",
 ]

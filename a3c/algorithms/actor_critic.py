@@ -29,15 +29,18 @@ class ActorCritic:
     def value(self, *, outputs: np.ndarray, target_outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return outputs[..., -1]
 
-    def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
-        played_values = np.concatenate([rollout.outputs[:1, :, -1], rollout.next_values])
+    def targets(self, log_probs: Tensor, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
+        """Return the value's targets and the policy's advantages, given the log-probabilities of the actions."""
+        values = np.concatenate([rollout.outputs[:1, :, -1], rollout.next_values])
         advantages = generalised_advantages(
-            rewards=rollout.rewards, discounts=rollout.discounts, values=played_values, gae_lambda=self.gae_lambda
+            rewards=rollout.rewards, discounts=rollout.discounts, values=values, gae_lambda=self.gae_lambda
         )
-        returns = advantages + played_values[:-1]
+        return advantages + values[:-1], advantages
 
+    def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
         policy_outputs, values = outputs.split_with_sizes([self.policy.size, 1], dim=-1)
         log_probs, entropies = self.policy.log_prob_and_entropy(policy_outputs, torch.from_numpy(rollout.actions))
+        returns, advantages = self.targets(log_probs, rollout)
         policy_loss, entropy = (log_probs * torch.from_numpy(-advantages)).sum(), entropies.sum()
         square_error = torch.nn.functional.mse_loss(values, torch.from_numpy(returns[..., None]), reduction="sum")
         total = torch.add(policy_loss, entropy, alpha=-self.entropy_weight)
@@ -48,7 +51,7 @@ class ActorCritic:
             "policy_loss": policy_loss.item(),
             "value_loss": square_error.item(),
             "entropy": entropy.item(),
-            "advantage": float(advantages.sum()),
+            "value_error": float((returns - rollout.outputs[..., -1]).sum()),
             "return": float(returns.sum()),
             "return_squared": float(np.vdot(returns, returns)),
         }

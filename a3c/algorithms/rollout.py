@@ -19,6 +19,7 @@ class Rollout:
     discounts: np.ndarray  # [T, B]
     next_values: np.ndarray  # [T, B]: the algorithm's `value` of the observation after each step
     carried: np.ndarray  # [T, B]: 0 where an episode ended, so that the next step began from a fresh state
+    behaviour_outputs: np.ndarray | None = None  # those that chose the actions, if other weights than the network's
     faults: dict[int, str] = field(default_factory=dict)  # lanes that met a NaN or an infinity, and in what
 
     def __post_init__(self) -> None:

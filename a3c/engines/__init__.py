@@ -1,6 +1,6 @@
 """How a network is run and updated: through autograd, or by the C kernels."""
 
 from a3c.engines.choice import choose_engine, make_engine
-from a3c.engines.engine import Engine
+from a3c.engines.engine import Engine, Player
 
-__all__ = ["Engine", "choose_engine", "make_engine"]
+__all__ = ["Engine", "Player", "choose_engine", "make_engine"]

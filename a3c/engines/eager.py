@@ -16,6 +16,8 @@ class TorchEngine:
         self.shared = shared
         self.local = copy.deepcopy(shared).to(device)
         self._device = device
+        if device != "cpu":
+            torch.backends.cudnn.allow_tf32 = False  # its 10 bits would give another policy than the CPU's
         self._observations: list[Tensor] = []
         self._states: list[Tensor] = []
         self._gradients: list[list[Tensor | None]] = []
@@ -33,16 +35,16 @@ class TorchEngine:
     @torch.no_grad()
     def forward(self, observations: np.ndarray) -> np.ndarray:
         batch = torch.tensor(observations, device=self._device)
-        self._observations, self._states = list(batch), list(torch.zeros(*batch.shape[:2], 0))
+        self._observations, self._states = list(batch), list(torch.zeros(*batch.shape[:2], 0, device=self._device))
         return self.local(batch.flatten(0, 1))[0].unflatten(0, batch.shape[:2]).cpu().numpy()
 
-    def backward(self, output_grads: np.ndarray, carried: np.ndarray) -> np.ndarray:
-        by_lane = torch.stack(self._observations[: len(output_grads)], dim=1)
+    def backward(self, output_grads: np.ndarray, carried: np.ndarray, *, together: bool = False) -> np.ndarray:
+        observations, state = torch.stack(self._observations[: len(output_grads)]), self._states[0]
+        grads, kept = (torch.from_numpy(array).to(self._device) for array in (output_grads, carried))
         self._gradients = []
-        for lane, observations in enumerate(by_lane):
+        for lanes in [slice(None)] if together else [slice(lane, lane + 1) for lane in range(len(state))]:
             self.local.zero_grad()
-            outputs = self.local.unroll(observations, self._states[0][lane], torch.from_numpy(carried[:, lane]))
-            outputs.backward(torch.from_numpy(output_grads[:, lane]))
+            self.local.unroll(observations[:, lanes], state[lanes], kept[:, lanes]).backward(grads[:, lanes])
             self._gradients.append([p.grad if p.grad is None else p.grad.to_dense() for p in self.local.parameters()])
         reached = ([part for part in gradients if part is not None] for gradients in self._gradients)
         return np.array([torch.nn.utils.get_total_norm(gradients).item() for gradients in reached])

@@ -31,15 +31,15 @@ class Model(nn.Module):
         return self.decide(self.encode(observations), state)
 
     def unroll(self, observations: Tensor, state: Tensor, carried: Tensor) -> Tensor:
-        """Return the outputs of one lane's T steps from `state` [state_size], which is reset where `carried` is 0."""
+        """Return outputs [T, B, outputs] from `state` [B, state_size], which is reset where `carried` [T, B] is 0."""
         if not self.state_size:
-            return self(observations)[0]
-        steps, state = [], state[None]
-        for features, kept in zip(self.encode(observations).split(1), carried, strict=True):
+            return self(observations.flatten(0, 1))[0].unflatten(0, carried.shape)
+        steps = []
+        for features, kept in zip(self.encode(observations.flatten(0, 1)).chunk(len(carried)), carried, strict=True):
             outputs, state = self.decide(features, state)
             steps.append(outputs)
-            state = state * kept
-        return torch.cat(steps)
+            state = state * kept[:, None]
+        return torch.stack(steps)
 
     def saved(self) -> nn.Module:
         """The module whose state dict a checkpoint holds."""

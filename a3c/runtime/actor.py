@@ -10,7 +10,7 @@ import numpy as np
 
 from a3c.algorithms import Algorithm, Rollout
 from a3c.config import Config
-from a3c.engines import Engine
+from a3c.engines import Player
 from a3c.models import Moments, Normalisers
 from a3c.models.normalisers import LIMIT
 from envs import Task
@@ -31,11 +31,11 @@ class Actor:
         self,
         config: Config,
         tasks: Sequence[Task],
-        engine: Engine,
+        engine: Player,
         algorithm: Algorithm,
         normalisers: Normalisers,
         rng: np.random.Generator,
-        target: Engine | None = None,
+        target: Player | None = None,
         beat: Callable[[], None] = lambda: None,  # called at every step, since a slow task's rollout is no hang
     ) -> None:
         self._config, self._tasks, self._engine, self.algorithm, self._rng = config, tasks, engine, algorithm, rng

@@ -9,8 +9,8 @@ import torch
 PHASES = ("emulator", "preprocess", "forward", "update")
 FAULT_SOURCES = ("observation", "reward", "gradient")
 COUNTERS = (
-    *("steps", "updates", "clipped", "grad_norm", "lag", "rewards"),
-    *("loss_steps", "policy_loss", "value_loss", "entropy", "advantage", "return", "return_squared"),
+    *("steps", "updates", "clipped", "grad_norm", "lag", "rewards", "received", "too_old"),
+    *("loss_steps", "policy_loss", "value_loss", "entropy", "value_error", "return", "return_squared"),
     *("q_steps", "q_loss", "q_value", "td_error", "epsilon"),
     *(f"dropped_{source}" for source in FAULT_SOURCES),
     *(f"{phase}_seconds" for phase in PHASES),

@@ -54,6 +54,14 @@ class Child(Protocol):
         """Let the child end, by force at the deadline. Return its last messages."""
 
 
+class Cluster(Protocol):
+    """Other machines, on which IMPALA's actors can run."""
+
+    cpus: int
+
+    def spawn(self, job: Job, board: Board, row: int, hang_timeout: float) -> Child: ...
+
+
 class ProcessChild:
     def __init__(self, job: Job, board: Board, row: int, hang_timeout: float) -> None:
         ensure_forkserver()
@@ -187,9 +195,9 @@ def _serve(job: Job, board: Board, row: int, outbox: Connection, lifeline: Conne
         link = Link(board, row, send)
         role = job.start(link)
         send({"kind": "ready"})
-        busy = True
-        while not stop.signal and not orphaned.poll(0 if busy else _IDLE_MILLISECONDS):
-            busy = role.advance()
+        pause = 0
+        while not stop.signal and not orphaned.poll(pause):
+            pause = 0 if role.advance() else min(pause + 1, _IDLE_MILLISECONDS)
             link.beat()
         role.close()
     except BaseException:

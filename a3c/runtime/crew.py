@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from a3c.config import Config
 from a3c.errors import RunFailed
 from a3c.runtime.board import Board
-from a3c.runtime.child import Child, Fault, InlineChild, ProcessChild
+from a3c.runtime.child import Child, Cluster, Fault, InlineChild, ProcessChild
 from a3c.runtime.role import Job, Message
 
 GOOD_SPELL = 60.0  # seconds of work after which a child's earlier faults are forgiven
@@ -16,7 +16,16 @@ STOP_SECONDS = 3.0
 class Post:
     """One place in the crew, such as worker 3. `job_for` makes the job for each attempt, counted from 0."""
 
-    def __init__(self, name: str, row: int, job_for: Callable[[int], Job], config: Config, board: Board) -> None:
+    def __init__(
+        self,
+        name: str,
+        row: int,
+        job_for: Callable[[int], Job],
+        config: Config,
+        board: Board,
+        cluster: Cluster | None = None,
+    ) -> None:
+        self._spawn = cluster.spawn if cluster else ProcessChild
         self.name, self.row, self.restarts = name, row, 0
         self._job_for, self._config, self._board = job_for, config, board
         self._faults_in_a_row = 0
@@ -30,7 +39,7 @@ class Post:
             self.child = InlineChild(job, self._board, self.row)
             return
         try:
-            self.child = ProcessChild(job, self._board, self.row, self._config.hang_timeout)
+            self.child = self._spawn(job, self._board, self.row, self._config.hang_timeout)
         except (OSError, EOFError) as error:
             raise RunFailed(f"{self.name} could not be started ({error}): try fewer --workers") from None
 

@@ -1,4 +1,4 @@
-"""Where an evaluation's network runs."""
+"""Where the evaluator's or IMPALA's learner's network runs."""
 
 import os
 import warnings
@@ -9,17 +9,17 @@ import torch
 from a3c.errors import BadInput
 
 
-def choose_device(wanted: str) -> tuple[str, str | None]:
+def choose_device(wanted: str, verb: str = "evaluate") -> tuple[str, str | None]:
     """Turn "auto" into a device. Also return a warning if a GPU is there but cannot be used."""
     if wanted == "cpu":
         return "cpu", None
     obstacle = _why_no_cuda()
     if wanted == "auto":
         if obstacle and _nvidia_gpu_present():
-            return "cpu", f"this machine has an NVIDIA GPU, but {obstacle}; evaluating on the CPU"
+            return "cpu", f"this machine has an NVIDIA GPU, but {obstacle}; it will {verb} on the CPU"
         return "cpu" if obstacle else "cuda", None
     if obstacle:
-        raise BadInput(f"cannot evaluate on {wanted}, since {obstacle}; use cpu or auto")
+        raise BadInput(f"cannot {verb} on {wanted}, since {obstacle}; use cpu or auto")
     if (torch.device(wanted).index or 0) >= torch.cuda.device_count():
         raise BadInput(f"there is no {wanted}; the last GPU here is cuda:{torch.cuda.device_count() - 1}")
     return wanted, None

@@ -4,7 +4,6 @@ import math
 from collections.abc import Generator, Sequence
 
 import numpy as np
-import torch
 
 from a3c.config import Config
 from a3c.engines import Engine, choose_engine, make_engine
@@ -41,7 +40,6 @@ def make_player(config: Config, model: Model, lanes: int, device: str) -> Engine
     if device == "cpu":
         kind, _ = choose_engine("torch" if config.engine == "torch" else "auto", model)
         return make_engine(kind, model, lanes=lanes, steps=HORIZON)
-    torch.backends.cudnn.allow_tf32 = False  # its 10 bits would play another policy than the CPU's
     return TorchEngine(model, device)
 
 

@@ -7,11 +7,9 @@ from envs import TaskSpec
 
 def fit_to_task(config: Config, spec: TaskSpec) -> Config:
     """Pick the recipe if it is still open, and refuse the settings that this task would ignore."""
-    if config.algorithm != "a3c" and len(spec.choices) != 1:
+    if config.is_q_method and len(spec.choices) != 1:
         kind = "continuous actions" if spec.controls else "actions of several parts"
-        raise BadInput(
-            f"{config.algorithm} picks one of a list of actions, but this task has {kind}: use --algorithm a3c"
-        )
+        raise BadInput(f"{config.algorithm} picks one action, but this task has {kind}: use --algorithm a3c or impala")
     if config.recipe == "auto":
         config = Config(**config.given | {"recipe": _recipe_for(spec)})
     needs = {

@@ -8,7 +8,13 @@ from multiprocessing import forkserver, resource_tracker
 from a3c.own_envs import path_without_other_envs
 from a3c.runtime.signals import STOP_SIGNALS
 
-_PRELOAD = ["torch.multiprocessing", "a3c.runtime.child", "a3c.runtime.worker", "a3c.runtime.evaluator"]
+_PRELOAD = [
+    "torch.multiprocessing",
+    "a3c.runtime.child",
+    "a3c.runtime.worker",
+    "a3c.runtime.evaluator",
+    "a3c.runtime.central_learner",
+]
 _LONGEST_TEMP_PATH = 70  # the server's socket lies below it, and a socket's path has 107 bytes at most
 
 

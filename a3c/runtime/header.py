@@ -15,7 +15,7 @@ def header(launch: Launch) -> list[str]:
     rewards += ["divided by the running size of the return"] * config.normalize_rewards
     weights = sum(parameter.numel() for parameter in launch.model.parameters())
     extras = " with an LSTM" * config.lstm + " and a separate critic" * (
-        config.separate_critic and config.algorithm == "a3c"
+        config.separate_critic and not config.is_q_method
     )
     lines = {
         "task": launch.sample.spec.pipeline,

@@ -16,6 +16,7 @@ LEAST_ENTROPY = 1e-3  # nats; two actions at 0.9999 and 0.0001 have this much
 LEAST_LIVE_SHARE = 0.02
 REWARDLESS_STEPS = 50_000
 MOST_WAITING = 0.3  # the share of its time that a worker may stand in line for a CPU
+MOST_TOO_OLD = 0.1
 _WAITING_WINDOW = 5.0
 _DEAD_UNITS_EVERY = 60.0
 
@@ -42,6 +43,12 @@ class Health:
                 "reward",
                 f"no reward has been seen in {totals['steps']:,.0f} steps, so there is nothing to learn from; "
                 "check that the task gives one, or try one whose rewards random play can find",
+            )
+        if totals["too_old"] > MOST_TOO_OLD * totals["received"]:
+            self._once(
+                "lag",
+                f"{totals['too_old'] / totals['received']:.0%} of the rollouts were too old to learn from; raise "
+                "--batch-size or --max-policy-lag, or lower the number of lanes or --refresh-every",
             )
         for source in FAULT_SOURCES:
             if (dropped := totals[f"dropped_{source}"]) >= self._next_drop_warning[source]:

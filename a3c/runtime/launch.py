@@ -4,7 +4,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,18 @@ from a3c.config import ENV_FN, MODEL_FN, SETTINGS, Config, flag
 from a3c.engines import choose_engine
 from a3c.engines.native.engine import is_fused
 from a3c.errors import BadInput
-from a3c.models import Model, Network, Normalisers
+from a3c.models import Model, Normalisers
+from a3c.runtime.channel import Channel
 from a3c.runtime.checkpoint import Checkpoint, Progress
+from a3c.runtime.child import Cluster
 from a3c.runtime.devices import choose_device
 from a3c.runtime.fitting import fit_to_task
 from a3c.runtime.folder import RunFolder, refuse_existing_run, run_files
 from a3c.runtime.machine import inspect_machine
 from a3c.runtime.parts import learning_rate, make_model, make_normalisers, make_optimizer
-from a3c.runtime.plan import Footprint, Plan, make_plan
+from a3c.runtime.plan import Plan, make_plan
 from a3c.runtime.q_parts import SharedTarget
-from a3c.runtime.replay import bytes_per_step
+from a3c.runtime.sizes import footprint, record_for
 from a3c.runtime.tasks import Sample, sample_task
 from a3c.runtime.tracing import audit_own_model, check_tracing
 from envs import atari_protocol, frames
@@ -46,7 +48,9 @@ class Launch:
     progress: Progress
     best_mean: float | None
     notices: tuple[str, ...]
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...]
+    channels: tuple[Channel, ...]  # IMPALA's, one for each worker
+    cluster: Cluster | None
 
     def capture(self) -> Checkpoint:
         return Checkpoint.capture(
@@ -63,6 +67,7 @@ class Launch:
         code, folder = self.config.code_settings(), str(self.folder.path)
         if self.config.code:
             return f"call a3c.run as before, with resume={folder!r} in its Config"
+        code |= {"ray": self.config.ray} if self.config.ray else {}
         flags = [word for name, value in code.items() for word in (flag(name), value)]
         return shlex.join([command_for(Path(sys.executable).name), "-m", "a3c.train", "--resume", folder, *flags])
 
@@ -73,7 +78,7 @@ def command_for(program: str) -> str:
     return str(beside) if beside.exists() and shutil.which(program) != str(beside) else program
 
 
-def prepare(given: Mapping[str, Any]) -> Launch:
+def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | None = None) -> Launch:
     """Make a launch from the settings that the user named, parsed but not yet combined."""
     folder = saved = None
     if path := _folder_to_resume(given):
@@ -88,6 +93,8 @@ def prepare(given: Mapping[str, Any]) -> Launch:
         refuse_existing_run(Path(config.run_dir))
     if config.eval_device.startswith("cuda"):
         choose_device(config.eval_device)  # only to refuse it early: the evaluator chooses for itself
+    if config.learner_device.startswith("cuda"):
+        choose_device(config.learner_device, "learn")
 
     sample = sample_task(config)
     if saved:
@@ -99,14 +106,18 @@ def prepare(given: Mapping[str, Any]) -> Launch:
     if config.algorithm == "double-dqn" and model.state_size:
         raise BadInput("double-dqn replays single steps, so it cannot train a network with a memory; n-step-q can")
     engine, engine_line = choose_engine(config.engine, model)
-    plan = make_plan(config, inspect_machine(), _footprint(config, model, sample))
+    cluster = join_cluster(config.ray) if config.ray and join_cluster else None
+    plan = make_plan(config, inspect_machine(), footprint(config, model, sample), cluster.cpus if cluster else None)
     warnings = check_tracing(config, plan, saved.progress.steps if saved else 0)
     warnings += audit_own_model(config, model, sample, normalisers)
     try:
         optimizer = make_optimizer(config, model.share_memory())
         normalisers.share_memory()
         steps = saved.progress.steps if saved else 0
-        target = None if config.algorithm == "a3c" else SharedTarget(model, config.target_every, steps)
+        target = None if not config.is_q_method else SharedTarget(model, config.target_every, steps)
+        channels = [
+            Channel(record_for(config, model, sample.spec, n)) for n in plan.lanes if config.algorithm == "impala"
+        ]
     except RuntimeError as error:
         raise BadInput(f"cannot put the model in /dev/shm: make room there, and check `ulimit -f` ({error})") from None
 
@@ -135,6 +146,8 @@ def prepare(given: Mapping[str, Any]) -> Launch:
         best_mean=best_mean,
         notices=tuple(notices),
         warnings=tuple(warnings),
+        channels=tuple(channels),
+        cluster=cluster,
     )
 
 
@@ -184,7 +197,7 @@ def _resume_notices(before: Config, now: Config, steps: int) -> list[str]:
 
 def _caveats(config: Config, engine: str, optimizer: SharedOptimizer) -> list[str]:
     caveats = []
-    if engine == "native" and not is_fused(optimizer):
+    if engine == "native" and not is_fused(optimizer) and config.algorithm != "impala":
         caveats.append(
             "the kernels lack this optimiser's rule, so torch applies the updates, at several times the cost"
         )
@@ -193,15 +206,3 @@ def _caveats(config: Config, engine: str, optimizer: SharedOptimizer) -> list[st
     if config.protocol and re.fullmatch(r".*(?<!noframeskip)(?<!deterministic)-v[04]", config.env.lower()):
         caveats.append(f"in Gymnasium {config.env} skips 2 to 4 frames at random; here it always skips 4")
     return caveats
-
-
-def _footprint(config: Config, model: Model, sample: Sample) -> Footprint:
-    weights = sum(parameter.nbytes for parameter in model.parameters())
-    copies = 2 if config.optimizer == "adam" else 1 + config.rmsprop_centered + bool(config.rmsprop_momentum)
-    copies += config.algorithm != "a3c"  # the target network
-    step = sample.observations[0].nbytes + 2 * (model.activation_bytes() if isinstance(model, Network) else 0)
-    task = 4 * 2**20 if sample.spec.atari else 0
-    gradient = weights if config.engine == "torch" or config.has_own_model else 0
-    tapes = config.tape_steps * step * (1 if config.algorithm == "a3c" else 2)
-    replay = config.replay_size * bytes_per_step(sample.spec) if config.algorithm == "double-dqn" else 0
-    return Footprint(weights=weights, statistics=copies * weights, lane=task + gradient + tapes, replay=replay)

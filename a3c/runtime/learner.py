@@ -1,4 +1,4 @@
-"""Turn a rollout into lock-free updates, one for each lane."""
+"""Turn a rollout into lock-free updates, one for each lane or one for all together."""
 
 import math
 from time import perf_counter
@@ -15,8 +15,15 @@ _LARGEST_NORM = 1e18  # past this a gradient's square overflows float32, and wou
 
 class Learner:
     def __init__(
-        self, engine: Engine, algorithm: Algorithm, optimizer: SharedOptimizer, max_grad_norm: float | None
+        self,
+        engine: Engine,
+        algorithm: Algorithm,
+        optimizer: SharedOptimizer,
+        max_grad_norm: float | None,
+        *,
+        together: bool = False,
     ) -> None:
+        self._together = together
         self._engine, self._algorithm, self._optimizer = engine, algorithm, optimizer
         self._max_norm = max_grad_norm or math.inf
 
@@ -26,7 +33,7 @@ class Learner:
         outputs = torch.from_numpy(rollout.outputs).requires_grad_()
         loss = self._algorithm.loss(outputs, rollout)
         (output_grads,) = torch.autograd.grad(loss.total, outputs)
-        norms = self._engine.backward(output_grads.numpy(), rollout.carried)
+        norms = self._engine.backward(output_grads.numpy(), rollout.carried, together=self._together)
 
         tally = dict.fromkeys(("updates", "clipped", "grad_norm"), 0.0)
         scales = np.zeros(len(norms))

@@ -21,12 +21,14 @@ def summarise(sums: Mapping[str, float], seconds: float) -> dict[str, float]:
         values["update/gradient_norm"] = sums["grad_norm"] / updates
         values["update/share_clipped"] = sums["clipped"] / updates
         values["update/policy_lag"] = sums["lag"] / updates
+    if sums["received"]:
+        values["update/share_too_old"] = sums["too_old"] / sums["received"]
     if steps := sums["loss_steps"]:
         values["loss/policy"] = sums["policy_loss"] / steps
         values["loss/value"] = sums["value_loss"] / steps
         values["loss/entropy"] = sums["entropy"] / steps
         return_variance = sums["return_squared"] / steps - (sums["return"] / steps) ** 2
-        error_variance = sums["value_loss"] / steps - (sums["advantage"] / steps) ** 2
+        error_variance = sums["value_loss"] / steps - (sums["value_error"] / steps) ** 2
         if return_variance > 1e-12:
             values["loss/explained_variance"] = 1 - error_variance / return_variance
     if steps := sums["q_steps"]:

@@ -3,7 +3,16 @@
 import numpy as np
 import torch
 
-from a3c.algorithms import ActorCritic, Algorithm, Categorical, Distribution, Gaussian, MultiCategorical, QLearning
+from a3c.algorithms import (
+    ActorCritic,
+    Algorithm,
+    Categorical,
+    Distribution,
+    Gaussian,
+    Impala,
+    MultiCategorical,
+    QLearning,
+)
 from a3c.config import MODEL_FN, Config
 from a3c.models import Model, Moments, Network, Normalisers, UserModel
 from a3c.runtime.actor import without_faults
@@ -16,14 +25,14 @@ from shared_optim import SharedAdam, SharedOptimizer, SharedRMSprop
 
 def make_algorithm(config: Config, spec: TaskSpec) -> Algorithm:
     """A Q method explores as in evaluation, until a worker gives it its lanes' ε."""
-    if config.algorithm != "a3c":
+    if config.is_q_method:
         return QLearning(rule=config.algorithm, policy_size=spec.choices[0], epsilon=config.eval_epsilon)
     policy: Distribution
     if spec.controls:
         policy = Gaussian(controls=spec.controls, min_std=config.min_std, max_std=config.max_std)
     else:
         policy = MultiCategorical(spec.choices) if len(spec.choices) > 1 else Categorical(spec.choices[0])
-    return ActorCritic(
+    return (Impala if config.algorithm == "impala" else ActorCritic)(
         policy=policy,
         gae_lambda=config.gae_lambda,
         entropy_weight=config.entropy_weight,
@@ -55,7 +64,7 @@ def sample_inputs(sample: Sample, normalisers: Normalisers) -> torch.Tensor:
 def make_model(config: Config, sample: Sample, normalisers: Normalisers) -> Model:
     """Return the model with its first weights."""
     spec, seed = sample.spec, derive_seed(config.seed, Stream.WEIGHTS)
-    policy_size, with_value = make_algorithm(config, spec).policy_size, config.algorithm == "a3c"
+    policy_size, with_value = make_algorithm(config, spec).policy_size, not config.is_q_method
     with torch.random.fork_rng(devices=[]):  # layers draw their default weights from the caller's stream
         torch.default_generator.manual_seed(seed)
         if config.has_own_model:

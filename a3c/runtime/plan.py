@@ -1,7 +1,7 @@
 """Fit a run to the machine, and refuse one that cannot fit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psutil
 
@@ -21,9 +21,11 @@ class Footprint:
     statistics: int
     lane: int
     replay: int = 0
+    channel: int = 0  # of shared memory, for each lane
 
-    def shared(self) -> int:
-        return 2 * self.weights + self.statistics + _MIB  # the evaluator's snapshot is a second copy
+    def shared(self, lanes: int) -> int:
+        # The evaluator's snapshot is a second copy.
+        return 2 * self.weights + self.statistics + lanes * self.channel + _MIB
 
     def private(self, workers: int, lanes: int) -> int:
         # The forkserver and the evaluator come first. A worker shares most of its pages with the forkserver.
@@ -55,11 +57,15 @@ class Plan:
         }
 
 
-def make_plan(config: Config, machine: Machine, footprint: Footprint) -> Plan:
-    notices = []
-    workers = config.workers
+def make_plan(config: Config, machine: Machine, footprint: Footprint, cluster_cpus: int | None = None) -> Plan:
+    if cluster_cpus is not None:
+        return _cluster_plan(config, machine, footprint, cluster_cpus)
+    notices, workers, has_learner = [], config.workers, config.algorithm == "impala"
     if workers is None:
-        wanted = min(machine.usable_cores, max(1, config.actor_learners // (config.envs_per_worker or 1)))
+        cores = machine.usable_cores - (
+            has_learner and machine.usable_cores > 2
+        )  # of two, the learner needs only part of one
+        wanted = min(cores, max(1, config.actor_learners // (config.envs_per_worker or 1)))
         workers = next((n for n in range(wanted, 0, -1) if not _obstacles(config, machine, footprint, n)), 1)
         if workers < wanted:
             notices.append(f"using {workers} workers: {_obstacles(config, machine, footprint, wanted)[0]}")
@@ -67,7 +73,7 @@ def make_plan(config: Config, machine: Machine, footprint: Footprint) -> Plan:
         raise BadInput(*obstacles)
 
     lanes = _share_lanes(config, workers)
-    if sum(lanes) != config.actor_learners:
+    if sum(lanes) != config.actor_learners and not has_learner:
         notices.append(
             f"this run has {sum(lanes)} lanes in all, where its recipe was made for {config.actor_learners} "
             "actor-learners, so it may learn differently"
@@ -81,10 +87,28 @@ def make_plan(config: Config, machine: Machine, footprint: Footprint) -> Plan:
     return Plan(
         lanes=lanes,
         in_process=workers == 0,
-        pins=_choose_pins(config.pin, machine, workers),
+        pins=_choose_pins(bool(config.pin) if has_learner else config.pin, machine, workers),
         evaluator_cores=config.eval_cpu_share * min(machine.usable_cores, machine.cpu_quota),
-        oversubscribed=oversubscribed,
+        oversubscribed=workers + has_learner > math.ceil(machine.usable_cpus),
         notices=tuple(notices),
+    )
+
+
+def _cluster_plan(config: Config, machine: Machine, footprint: Footprint, cpus: int) -> Plan:
+    workers = config.workers or max(1, min(cpus, config.actor_learners // (config.envs_per_worker or 1)))
+    if workers > cpus:
+        raise BadInput(f"{workers} workers need a CPU each, and the cluster has {cpus}: lower --workers, or add nodes")
+    # Of an actor, this machine holds only the channel.
+    here = replace(footprint, weights=0, statistics=2 * footprint.weights + footprint.statistics, lane=0)
+    if obstacles := _obstacles(config, replace(machine, memory=math.inf, processes=math.inf), here, workers):
+        raise BadInput(*obstacles)
+    return Plan(
+        lanes=_share_lanes(config, workers),
+        in_process=False,
+        pins=(),
+        evaluator_cores=config.eval_cpu_share * machine.usable_cores,
+        oversubscribed=True,  # or at least, this machine cannot tell
+        notices=(f"the workers are Ray actors, on a cluster of {cpus} CPUs",),
     )
 
 
@@ -101,12 +125,12 @@ def _obstacles(config: Config, machine: Machine, footprint: Footprint, workers: 
     if lanes > MOST_LANES:
         return [f"{lanes:,} lanes in all are over the limit of {MOST_LANES:,}: lower --workers or --envs-per-worker"]
     obstacles = []
-    if (needed := footprint.shared()) > machine.shared_memory:
+    if (needed := footprint.shared(lanes)) > machine.shared_memory:
         obstacles.append(
-            f"the model needs {needed / _MIB:.0f} MiB of /dev/shm, which has {machine.shared_memory / _MIB:.0f} MiB "
+            f"the run needs {needed / _MIB:.0f} MiB of /dev/shm, which has {machine.shared_memory / _MIB:.0f} MiB "
             "free: make room there, or in Docker pass --shm-size=256m"
         )
-    needed = footprint.shared() + footprint.private(workers, lanes)
+    needed = footprint.shared(lanes) + footprint.private(workers, lanes)
     if needed <= machine.memory < needed + footprint.replay:
         fitting = (machine.memory - needed) / footprint.replay * config.replay_size
         obstacles.append(

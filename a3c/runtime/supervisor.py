@@ -8,9 +8,11 @@ import numpy as np
 
 from a3c.models import Moments
 from a3c.runtime.board import Board, Order
+from a3c.runtime.central_learner import LearnerJob
 from a3c.runtime.checkpoint import WINDOW
 from a3c.runtime.crew import Post, dismiss
 from a3c.runtime.display import Display
+from a3c.runtime.files import read_rows
 from a3c.runtime.health import Health
 from a3c.runtime.launch import Launch
 from a3c.runtime.recorder import Recorder
@@ -20,6 +22,7 @@ from a3c.runtime.signals import Overdue, StopRequest
 from a3c.runtime.worker import WorkerJob
 
 POLL_SECONDS = 0.05
+RELAY_SECONDS = 0.01  # a cluster's rollouts pass through this process
 
 
 class Supervisor:
@@ -27,14 +30,16 @@ class Supervisor:
         self._launch, self._stop = launch, stop
         self._config, self._progress = launch.config, launch.progress
         self._first_step, self._first_second = launch.progress.steps, launch.progress.seconds
-        self._board = board = Board(len(launch.plan.lanes) + 1)
+        self._board = board = Board(len(launch.plan.lanes) + 2)  # then the evaluator and IMPALA's learner
         self._display = display = Display(launch.config)
         self._recorder = Recorder(launch, board, display)
         self._health = Health(launch.model, launch.normalisers, launch.sample, display.warn)
         self._workers = [
-            Post(f"worker {rank}", rank, partial(self._worker_job, rank), launch.config, board)
+            Post(f"worker {rank}", rank, partial(self._worker_job, rank), launch.config, board, launch.cluster)
             for rank in range(len(launch.plan.lanes))
         ]
+        if launch.channels:
+            self._workers.append(Post("the learner", len(launch.channels) + 1, self._learner_job, launch.config, board))
         self._scoring = Scoring(launch, board, self._recorder, display) if launch.config.eval_every else None
         self._posts = self._workers + ([self._scoring.post] if self._scoring else [])
         self._target_reached = self._at_target()
@@ -94,14 +99,15 @@ class Supervisor:
     def _tend(self) -> None:
         """Take in what the children have sent, and replace those that have failed."""
         if not self._launch.plan.in_process:
-            time.sleep(POLL_SECONDS)
+            time.sleep(RELAY_SECONDS if self._launch.cluster else POLL_SECONDS)
         self._take_messages()
         self._recorder.tick()
         for post in self._workers:
             # A signal to the whole group ends the children too, and that is no fault.
             if (fault := post.check()) and not self._stop.signal:
                 post.restart(fault)
-                self._display.warn(f"{post.name} {fault.cause}; restarting it with a new seed\n{fault.trace}".strip())
+                anew = " with a new seed" * (post.row < len(self._launch.plan.lanes))
+                self._display.warn(f"{post.name} {fault.cause}; restarting it{anew}\n{fault.trace}".strip())
         if self._scoring and not self._stop.signal:
             self._scoring.poll()
 
@@ -111,6 +117,12 @@ class Supervisor:
             for message in post.poll():
                 if message["kind"] == "episodes":
                     episodes.append((post.row, message))
+                if message["kind"] == "device" and not post.restarts:
+                    self._display.say(
+                        f"{'learner':9} {self._config.batch_size} rollouts at a time on {message['device']}"
+                    )
+                    if message["warning"]:
+                        self._display.warn(message["warning"])
                 for name, (samples, mean, variance) in message.get("moments", {}).items():
                     self._launch.normalisers.absorb(name, Moments(samples, np.array(mean), np.array(variance)))
         for worker, message in sorted(episodes, key=lambda pair: pair[1]["steps"]):
@@ -126,8 +138,10 @@ class Supervisor:
 
     def _evaluate_last(self) -> None:
         scoring, limit = self._scoring, self._config.final_eval_limit
-        if not scoring or not limit or self._stop.signal or self._progress.steps == self._first_step:
+        if not scoring or not limit or self._stop.signal:
             return
+        if any(row["steps"] == self._progress.steps for row in read_rows(self._launch.folder.path / "evals.jsonl")):
+            return  # an earlier launch has scored these weights
         self._recorder.save()
         self._display.say(f"evaluating the final weights, for {limit:g} s at most")
         deadline = scoring.order_last()
@@ -187,4 +201,17 @@ class Supervisor:
             first_step=self._first_step,
             attempt=attempt,
             trace_file=launch.folder.path.absolute() / "trace.npz",
+            channel=launch.channels[rank] if launch.channels else None,
+        )
+
+    def _learner_job(self, attempt: int) -> LearnerJob:
+        launch = self._launch
+        return LearnerJob(
+            config=launch.config,
+            spec=launch.sample.spec,
+            model=launch.model,
+            optimizer=launch.optimizer,
+            engine=launch.engine,
+            channels=launch.channels,
+            first_step=self._first_step,
         )

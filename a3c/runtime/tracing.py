@@ -28,6 +28,8 @@ def check_tracing(config: Config, plan: Plan, first_step: int) -> list[str]:
         return []
     if first_step:
         return ["--trace-updates is for a run's first updates, so this launch writes no trace"]
+    if config.algorithm == "impala":
+        raise BadInput("--trace-updates cannot follow impala's learner; its loss on-policy is that of --algorithm a3c")
     if len(plan.lanes) > 1:
         raise BadInput(
             f"--trace-updates needs updates that come in one order, and {len(plan.lanes)} workers would race: "
@@ -126,7 +128,9 @@ def audit_own_model(config: Config, model: Model, sample: Sample, normalisers: N
     observations, algorithm = sample_inputs(sample, normalisers)[:8], make_algorithm(config, sample.spec)
 
     with blame("the model's backward pass"):
-        outputs = model.unroll(observations, torch.zeros(model.state_size), torch.ones(len(observations)))
+        outputs = model.unroll(
+            observations[:, None], torch.zeros(1, model.state_size), torch.ones(len(observations), 1)
+        )[:, 0]
         errors = torch.from_numpy(rng.normal(size=outputs.shape))  # stand-ins for advantages and TD errors
         terms = {"Q": errors * outputs}
         if isinstance(algorithm, ActorCritic):

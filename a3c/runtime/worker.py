@@ -16,6 +16,7 @@ from a3c.guard import force_single_thread, verify_single_thread
 from a3c.models import Model, Moments, Normalisers
 from a3c.runtime.actor import Actor
 from a3c.runtime.board import Order
+from a3c.runtime.channel import Channel
 from a3c.runtime.learner import Learner
 from a3c.runtime.parts import learning_rate, make_algorithm
 from a3c.runtime.q_parts import Exploration, SharedTarget
@@ -23,6 +24,7 @@ from a3c.runtime.replay import Remembered, Replay
 from a3c.runtime.replayer import Replayer
 from a3c.runtime.role import Link
 from a3c.runtime.seeds import Stream, seed_global_streams, stream
+from a3c.runtime.sender import Sender
 from a3c.runtime.tasks import make_task
 from a3c.runtime.tracing import Tracer
 from shared_optim import SharedOptimizer
@@ -33,7 +35,7 @@ class WorkerJob:
     config: Config
     model: Model
     normalisers: Normalisers
-    optimizer: SharedOptimizer
+    optimizer: SharedOptimizer | None  # None on another machine
     target: SharedTarget | None
     engine: str
     rank: int
@@ -42,6 +44,7 @@ class WorkerJob:
     first_step: int  # the run's count when this launch began
     attempt: int = 0
     trace_file: Path | None = None
+    channel: Channel | None = None  # for IMPALA's actors, which send instead of learning
 
     def start(self, link: Link) -> "Worker":
         return Worker(self, link)
@@ -65,7 +68,9 @@ class Worker:
         verify_single_thread()
         torch.set_flush_denormal(True)  # decaying statistics reach the denormals, which are very slow
         np.seterr(invalid="ignore", over="ignore")  # the learner finds these, and says where they came from
-        state = [tensor for tensors in job.optimizer.state.values() for tensor in tensors.values()]
+        state = [
+            tensor for tensors in (job.optimizer.state if job.optimizer else {}).values() for tensor in tensors.values()
+        ]
         if not all(tensor.is_shared() for tensor in (*job.model.parameters(), *job.normalisers.buffers(), *state)):
             raise RuntimeError("the weights or the optimiser's statistics are not in shared memory")
 
@@ -84,7 +89,12 @@ class Worker:
         self._target_engine = target = engine_of(job.target.model) if job.target else None
         self._exploration = Exploration(config, range(first_lane, first_lane + lanes), all_lanes)
         algorithm = make_algorithm(config, tasks[0].spec)
-        self._tracer = None
+        self._tracer = self._sender = None
+        if job.channel:
+            self._sender = Sender(engine, job.channel, stack=tasks[0].spec.stack, refresh_every=config.refresh_every)
+            self._actor = Actor(config, tasks, self._sender, algorithm, job.normalisers, rng, beat=self._link.beat)
+            return
+        assert job.optimizer
         if config.trace_updates and job.trace_file and not job.first_step and not job.attempt:
             self._engine = self._tracer = engine = Tracer(engine, algorithm, job.trace_file, config.trace_updates)
         self._learner = Learner(engine, algorithm, job.optimizer, config.max_grad_norm)
@@ -117,19 +127,9 @@ class Worker:
         if not board.orders[Order.TRAIN] or steps >= config.steps:
             self._has_idled = True
             return False
-        if self._has_idled:  # otherwise the last update has just refreshed the copy
-            self._engine.pull()
-            self._has_idled = False
-
-        tally = self._prepare_q_method(steps)
-        updates_at_copy = board.total("updates")
-        if batch := self._source.next():
-            if self._tracer:
-                self._tracer.rollout = batch
-            missed = board.total("updates") - updates_at_copy
-            tally |= self._learner.take(batch, learning_rate(config, steps))
-            # A lane's lag is the updates between its copy and its own: other workers', and earlier lanes'.
-            tally["lag"] = tally["updates"] * (missed + (tally["updates"] - 1) / 2)
+        if self._sender and not self._sender.begin(board.total("updates")):
+            return False
+        tally = self._sender.take(self._actor.next()) if self._sender else self._play_and_learn(steps)
         board.add(self._link.row, self._actor.tally | tally)
 
         if episodes := [(score if math.isfinite(score) else None, length) for score, length in self._actor.episodes]:
@@ -137,6 +137,21 @@ class Worker:
             self._link.send({"kind": "episodes", "steps": steps, "episodes": episodes})
         self._send_moments()
         return True
+
+    def _play_and_learn(self, steps: int) -> dict[str, float]:
+        if self._has_idled:  # otherwise the last update has just refreshed the copy
+            self._engine.pull()
+            self._has_idled = False
+        board, tally = self._link.board, self._prepare_q_method(steps)
+        updates_at_copy = board.total("updates")
+        if batch := self._source.next():
+            if self._tracer:
+                self._tracer.rollout = batch
+            missed = board.total("updates") - updates_at_copy
+            tally |= self._learner.take(batch, learning_rate(self._job.config, steps))
+            # A lane's lag is the updates between its copy and its own: other workers', and earlier lanes'.
+            tally["lag"] = tally["updates"] * (missed + (tally["updates"] - 1) / 2)
+        return tally
 
     def _prepare_q_method(self, steps: int) -> dict[str, float]:
         if not isinstance(algorithm := self._actor.algorithm, QLearning):

@@ -1,8 +1,10 @@
 """A `Network` as lists of native layers."""
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from a3c.engines.engine import apply_through_optimizer, copy_weights
@@ -38,6 +40,7 @@ class NativeEngine:
         self._background = None if local.background is None else local.background.numpy()
         self._views: dict[SharedOptimizer, list[tuple[Shared, Shared]]] = {}
         self._steps = 0
+        self._summed: list[Tensor] | None = None
 
         # Without convolutions, an input is an image of one position.
         shape = (lanes, steps, *(local.input_shape if local.convs else (1, 1, local.hidden[0].in_features)))
@@ -77,19 +80,24 @@ class NativeEngine:
         if self._scale:
             inputs *= self._scale
 
-    def backward(self, output_grads: np.ndarray, carried: np.ndarray) -> np.ndarray:
+    def backward(self, output_grads: np.ndarray, carried: np.ndarray, *, together: bool = False) -> np.ndarray:
         self._steps = len(output_grads)
         parts = (output_grads[..., :-1], output_grads[..., -1:]) if self.local.critic else (output_grads,)
-        return np.sqrt(sum(tower.backward(part, carried) for tower, part in zip(self._towers, parts, strict=True)))
+        squares = sum(tower.backward(part, carried) for tower, part in zip(self._towers, parts, strict=True))
+        self._summed = self._dense_gradients(slice(None)) if together else None
+        return np.array([torch.nn.utils.get_total_norm(self._summed).item()]) if self._summed else np.sqrt(squares)
 
-    def gradients(self, lane: int) -> list[Tensor | None]:
+    def gradients(self, lane: int) -> Sequence[Tensor | None]:
+        return self._summed or self._dense_gradients(slice(lane, lane + 1))
+
+    def _dense_gradients(self, lanes: slice) -> list[Tensor]:
         found: dict[Tensor, Tensor] = {}
         for layer in self._layers:
-            found |= dict(zip(layer.parameters, layer.gradients(lane, self._steps), strict=True))
+            found |= dict(zip(layer.parameters, layer.gradients(lanes, self._steps), strict=True))
         return [found[parameter] for parameter in self.local.parameters()]
 
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
-        if not is_fused(optimizer):
+        if self._summed or not is_fused(optimizer):
             return apply_through_optimizer(self, optimizer, scales.tolist())
         if optimizer not in self._views:
             maps = [pair for tower in self.shared.towers() for pair in tower.affine_maps()]

@@ -99,8 +99,11 @@ class Conv(_Layer):
         )
         return _square_norms(self._flat_grads) + _square_norms(self._bias_grads)
 
-    def gradients(self, lane: int, steps: int) -> list[Tensor]:
-        return [torch_order(torch.tensor(self._weight_grads[lane])), torch.tensor(self._bias_grads[lane])]
+    def gradients(self, lanes: slice, steps: int) -> list[Tensor]:
+        return [
+            torch_order(torch.from_numpy(self._weight_grads[lanes].sum(0))),
+            torch.from_numpy(self._bias_grads[lanes].sum(0)),
+        ]
 
     def update(self, rule: Rule, weight: Shared, bias: Shared, steps: int) -> None:
         self._kernels.update(*rule, *weight, self._weights.reshape(-1), self._flat_grads)
@@ -137,13 +140,14 @@ class Dense(_Layer):
         )
         return self._weight_norms + _square_norms(self._bias_grads)
 
-    def gradients(self, lane: int, steps: int) -> list[Tensor]:
+    def gradients(self, lanes: slice, steps: int) -> list[Tensor]:
         values, sources = self._below.values, self._below.sources
         assert values is not None and sources is not None
-        images = values[lane].reshape(-1, values.shape[-1])[sources[lane, :steps]]
+        played = zip(values[lanes], sources[lanes, :steps], strict=True)
+        images = np.concatenate([slots.reshape(-1, slots.shape[-1]).take(used, axis=0) for slots, used in played])
         inputs = torch.from_numpy(images).permute(0, 3, 1, 2).flatten(1)
-        deltas = torch.from_numpy(self.grads[lane, :steps, 0, 0])
-        return [torch_order(inputs.t() @ deltas), torch.tensor(self._bias_grads[lane])]
+        deltas = torch.from_numpy(self.grads[lanes, :steps, 0, 0]).flatten(0, 1)
+        return [torch_order(inputs.t() @ deltas), torch.from_numpy(self._bias_grads[lanes].sum(0))]
 
     def update(self, rule: Rule, weight: Shared, bias: Shared, steps: int) -> None:
         shared = (array.reshape(self._weights.shape) for array in weight)

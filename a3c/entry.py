@@ -6,13 +6,16 @@ import pickle
 import signal
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from a3c.errors import BadInput, RunFailed
 from a3c.own_process import own_process
 from a3c.runtime.forkserver import ensure_forkserver
 from a3c.runtime.result import Result
 from a3c.runtime.signals import Overdue, StopRequest, signal_on_close
+
+if TYPE_CHECKING:
+    from a3c.runtime.child import Cluster
 
 
 def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
@@ -24,7 +27,16 @@ def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
     from a3c.runtime.launch import prepare
     from a3c.runtime.supervisor import Supervisor
 
-    return Supervisor(prepare(given), stop).run()
+    return Supervisor(prepare(given, _join_cluster), stop).run()
+
+
+def _join_cluster(address: str) -> "Cluster":
+    from a3c.cluster.connection import connect
+
+    nodes = connect(address)
+    from a3c.cluster.actors import RayCluster
+
+    return RayCluster(nodes)
 
 
 def serve(answer_end: int) -> None:

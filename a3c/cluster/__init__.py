@@ -1,0 +1,1 @@
+"""Ray's launcher and transport, nothing more. Needs the `ray` extra."""

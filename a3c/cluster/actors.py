@@ -1,0 +1,98 @@
+"""IMPALA's actors as Ray actors. To the supervisor each is a child like any other, and to the learner a channel."""
+
+import os
+import pickle
+import sys
+import time
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import ray
+
+from a3c.cluster.host import Host, Played, flat_weights
+from a3c.runtime.board import Board, Order
+from a3c.runtime.child import Fault
+from a3c.runtime.role import Message
+from a3c.runtime.worker import WorkerJob
+
+_IN_FLIGHT = 2  # so that an actor plays on while its last rollout travels
+_LEAST_START_SECONDS = 120.0
+
+
+class RayCluster:
+    def __init__(self, cpus_by_node: list[int]) -> None:
+        self.cpus = sum(cpus_by_node)
+        self._weights: tuple[int, Any] = (-1, None)
+
+    def spawn(self, job: Any, board: Board, row: int, hang_timeout: float) -> "RayChild":
+        return RayChild(self, job, board, row, hang_timeout)
+
+    def weights(self, job: WorkerJob, version: int) -> Any:
+        """One object for all actors that ask between two updates, so a node fetches it once."""
+        if self._weights[0] != version:
+            self._weights = version, ray.put(flat_weights(job.model, job.normalisers))
+        return self._weights[1]
+
+
+class RayChild:
+    def __init__(self, cluster: RayCluster, job: WorkerJob, board: Board, row: int, hang_timeout: float) -> None:
+        assert job.channel
+        self._cluster, self._job, self._board, self._row, self._hang_timeout = cluster, job, board, row, hang_timeout
+        self._channel = job.channel
+        # After the loss of a node there may be no CPU to reserve. Sharing one is better than waiting for ever.
+        cpus = int(not job.attempt or ray.available_resources().get("CPU", 0) >= 1)
+        self._actor: Any = ray.remote(Host).options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+        pickled = pickle.dumps(replace(job, channel=None, optimizer=None))
+        self._calls = deque([self._actor.start.remote(pickled, job.channel.record, sys.path)])
+        self.pid, self.ready = os.getpid(), False
+        self._asked, self._answered_at = 0, time.monotonic()
+        self._fault: Fault | None = None
+
+    def poll(self) -> list[Message]:
+        messages = []
+        while self._calls and self._channel.free_slot() is not None and ray.wait([self._calls[0]], timeout=0)[0]:
+            try:
+                messages += self._take(ray.get(self._calls.popleft()))
+            except ray.exceptions.RayError as error:
+                self._fault = _explain(error)
+                return messages
+        if not self._calls or self._channel.free_slot() is None:  # it is we who keep the actor waiting
+            self._answered_at = time.monotonic()
+        while self.ready and len(self._calls) < _IN_FLIGHT and self._board.orders[Order.TRAIN]:
+            version, due = self._board.total("updates"), self._asked % self._job.config.refresh_every == 0
+            self._calls.append(
+                self._actor.play.remote(self._cluster.weights(self._job, version) if due else None, version)
+            )
+            self._asked += 1
+        return messages
+
+    def fault(self) -> Fault | None:
+        silence = time.monotonic() - self._answered_at
+        if not self._fault and silence > (
+            self._hang_timeout if self.ready else max(self._hang_timeout, _LEAST_START_SECONDS)
+        ):
+            return Fault(f"hung or got no CPU from Ray, with no progress for {silence:.0f} s (see --hang-timeout)")
+        return self._fault
+
+    def ask_to_stop(self) -> None:
+        """Its rollouts in flight would reach no learner."""
+
+    def finish(self, deadline: float) -> list[Message]:
+        ray.kill(self._actor)
+        return []
+
+    def _take(self, played: Played | None) -> list[Message]:
+        self.ready, self._answered_at = True, time.monotonic()
+        if played is None or (slot := self._channel.free_slot()) is None:
+            return []
+        slot.reshape(1).view("B")[:] = played.record
+        self._channel.publish()
+        self._board.add(self._row, played.counts)
+        return [message | {"steps": self._job.first_step + self._board.total("steps")} for message in played.messages]
+
+
+def _explain(error: Exception) -> Fault:
+    if isinstance(error, ray.exceptions.RayTaskError):
+        return Fault(f"raised {type(error.cause).__name__}: {error.cause}".splitlines()[0], error.traceback_str)
+    return Fault(f"was lost with its process or its node ({type(error).__name__})")

@@ -1,0 +1,138 @@
+"""Run many trials: seeds, grids and log-uniform draws over any setting. It takes train's settings too."""
+
+import argparse
+import fcntl
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from a3c import values
+from a3c.cli import Arguments, run_command
+from a3c.errors import BadInput
+from a3c.runtime.signals import StopRequest
+
+if TYPE_CHECKING:
+    from a3c.trials.design import Design
+    from a3c.trials.running import Place
+
+_USAGE = "%(prog)s [--seeds N] [--grid NAME=A,B] [--log-uniform NAME=LOW:HIGH --draws N] [--SETTING X ...]"
+_EPILOG = "--run-dir, --resume and --ray are the sweep's; --workers is each trial's."
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    return run_command(lambda: _sweep(*_parse(words)))
+
+
+def _parse(words: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
+    from a3c.flags import add_settings, given_settings
+
+    arguments = Arguments("sweep", __doc__, usage=_USAGE, epilog=_EPILOG)
+    arguments.add_value("--seeds", values.count(1, 10_000), "trials of each point [1]", metavar="N")
+    several: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
+    arguments.add_argument("--grid", metavar="NAME=A,B", help="try each of these values", **several)
+    arguments.add_argument("--log-uniform", metavar="NAME=LOW:HIGH", help="draw from this range", **several)
+    arguments.add_value("--draws", values.count(1, 10_000), "how many to draw [10]", metavar="N")
+    arguments.add_argument("--print-commands", action="store_true", help="print a resumable command per trial")
+    arguments.add_argument("--report", action="store_true", help="with --resume: only report on what is there")
+    add_settings(arguments)
+    options, problems = arguments.parse(words)
+    problems += ["--draws needs --log-uniform"] if options.draws and not options.log_uniform else []
+    problems += ["--report needs --resume DIR"] if options.report and "resume" not in options else []
+    return options, given_settings(options, problems, combine=False)
+
+
+def _sweep(options: argparse.Namespace, given: dict[str, Any]) -> int:
+    from a3c.runtime.machine import inspect_machine
+    from a3c.trials.process import train_command
+    from a3c.trials.report import write_report
+    from a3c.trials.running import run_trials
+
+    address, runs_here = given.pop("ray", None), not (options.print_commands or options.report)
+    folder, design, is_new = _design(options, given)
+    nodes = [inspect_machine().usable_cores]
+    if address and runs_here:
+        from a3c.cluster.connection import connect
+
+        nodes = connect(address)
+    if design.settings.get("workers") is None:  # once, so that every trial has the same, whatever machine resumes it
+        workers = min(max(sum(nodes) // len(design.trials), 1), max(nodes), 16)
+        design = replace(design, settings=design.settings | {"workers": workers})
+    places = _places(max(design.settings["workers"], 1), nodes, bool(address)) if runs_here else []
+
+    stop = StopRequest()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / ".lock").open("a")
+        if is_new:
+            design.write(folder)
+    except OSError as error:
+        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
+    if options.print_commands:
+        for trial in design.trials:
+            print(shlex.join(train_command(folder.absolute() / trial.name, design.flags(trial))))
+        return 0
+    with lock:
+        if runs_here:
+            _hold(lock, folder)
+            run_trials(folder, design, places, stop)
+        text, complete = write_report(folder, design)
+    print(text)
+    if not complete:
+        again = [sys.executable, "-m", "a3c.sweep", "--resume", str(folder), *(["--ray", address] if address else [])]
+        print(f"to go on: {shlex.join(again)}", file=sys.stderr)
+    return 128 + stop.signal if stop.signal else int(not complete and runs_here)
+
+
+def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "Design", bool]:
+    """Return the sweep's folder and design, and whether that is new. The same command again is no new sweep."""
+    from a3c.trials.design import FILE, Design, make_design
+
+    resume, run_dir, _ = (given.pop(name, None) for name in ("resume", "run_dir", "resume_if_exists"))
+    if resume and not (given or options.grid or options.log_uniform or options.seeds):
+        return Path(resume), Design.read(Path(resume)), False
+    draws = options.draws or (10 if options.log_uniform else 1)
+    design = make_design(given, grids=options.grid, ranges=options.log_uniform, draws=draws, seeds=options.seeds or 1)
+    folder = Path(resume or run_dir or time.strftime("runs/sweep-%Y%m%d-%H%M%S"))
+    if not resume and not (folder / FILE).exists():
+        return folder, design, True
+    saved = Design.read(folder)
+    if replace(design, settings={"workers": saved.settings["workers"]} | design.settings) != saved:
+        raise BadInput(f"{folder} holds another sweep: go on with just --resume {folder}, or choose another --run-dir")
+    return folder, saved, False
+
+
+def _places(cores_each: int, nodes: list[int], on_ray: bool) -> list["Place"]:
+    from a3c.runtime.machine import inspect_machine
+    from a3c.trials.process import TrialProcess
+
+    if not (count := sum(cores // cores_each for cores in nodes)):
+        raise BadInput(
+            f"a trial needs {cores_each} cores on one machine, and the most is {max(nodes)}: lower --workers"
+        )
+    if on_ray:
+        from a3c.cluster.trials import RayTrial
+
+        return [partial(RayTrial, cpus=cores_each)] * count
+    cores = inspect_machine().cores
+    if len(cores) > nodes[0]:  # under a quota the cores are not ours, and others' sweeps would take the same ones
+        return [partial(TrialProcess, cpus=None)] * count
+    shares = (cores[place * cores_each : (place + 1) * cores_each] for place in range(count))
+    return [partial(TrialProcess, cpus=[cpu for core in share for cpu in core]) for share in shares]
+
+
+def _hold(lock: Any, folder: Path) -> None:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise BadInput(f"another process is running the sweep in {folder}; --report shows how far it is") from None
+    except OSError:  # some cluster file systems have no locks
+        pass
+
+
+if __name__ == "__main__":
+    sys.exit(main())

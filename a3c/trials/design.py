@@ -1,0 +1,119 @@
+"""A sweep's trials, and the file that fixes them, so that a resumed sweep is the same sweep."""
+
+import itertools
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from a3c.config import SETTINGS, Config, canonical, flag, parse_settings
+from a3c.errors import BadInput
+from a3c.runtime.files import replace_file
+
+FILE, VERSION = "sweep.json", 1
+MOST_TRIALS = 10_000
+_THE_SWEEPS_OWN = ("seed", "workers", "envs_per_worker", "pin", "run_dir", "resume", "resume_if_exists", "ray")
+# A trial is ranked by its last evaluation, so that one must finish. Others are made only if asked for.
+_DEFAULTS = {"eval_every": 1e9, "eval_episodes": 30, "final_eval_limit": 86_400}
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    seed: int
+    varied: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Design:
+    settings: dict[str, Any]  # of every trial
+    drawn: list[str]  # the varied settings that are drawn at random, as opposed to taken from a grid
+    trials: list[Trial]
+
+    def flags(self, trial: Trial) -> list[str]:
+        settings = self.settings | trial.varied | {"seed": trial.seed}
+        return [f"{flag(name)}={_typed(name, value)}" for name, value in settings.items()]
+
+    def write(self, folder: Path) -> None:
+        replace_file(folder / FILE, json.dumps({"format": VERSION} | asdict(self), indent=1).encode())
+
+    @classmethod
+    def read(cls, folder: Path) -> "Design":
+        try:
+            content = json.loads((folder / FILE).read_text())
+            if content.pop("format") != VERSION:
+                raise BadInput(f"{folder / FILE} is from a newer hogwild-a3c, so upgrade")
+            return cls(**content | {"trials": [Trial(**trial) for trial in content["trials"]]})
+        except OSError as error:
+            raise BadInput(f"there is no sweep to resume in {folder}: {FILE}: {error.strerror}") from None
+        except (json.JSONDecodeError, KeyError, TypeError, AttributeError):
+            raise BadInput(f"{folder / FILE} is damaged, or is not a sweep's") from None
+
+
+def make_design(
+    settings: Mapping[str, Any], *, grids: Sequence[str], ranges: Sequence[str], draws: int, seeds: int
+) -> Design:
+    """Every point of the grids, with every draw from the ranges, with every seed."""
+    first_seed, base = settings.get("seed", 0), _DEFAULTS | {k: v for k, v in settings.items() if k != "seed"}
+    names = [_name(spec) for spec in (*grids, *ranges)]
+    problems = [f"{flag(name)} is given twice" for name in {n for n in names if names.count(n) + (n in settings) > 1}]
+    problems += [f"a sweep ranks by the last evaluation: {flag(n)} cannot be 0" for n in _DEFAULTS if not base[n]]
+    if problems:
+        raise BadInput(*problems)
+    axes = [_grid(spec) for spec in grids]
+    if (count := math.prod(map(len, axes)) * draws * seeds) > MOST_TRIALS:
+        raise BadInput(f"{count:,} trials are over the limit of {MOST_TRIALS:,}")
+
+    rng, trials = np.random.default_rng(first_seed), list[Trial]()
+    points = [{_name(spec): _draw(spec, rng) for spec in ranges} for _ in range(draws)]
+    for values, (draw, point) in itertools.product(itertools.product(*axes), enumerate(points)):
+        varied = dict(zip(names, values, strict=False)) | point
+        Config(**base | varied)
+        for repeat in range(seeds):  # a draw has seeds of its own, while the points of a grid share theirs
+            trials.append(Trial(f"trial-{len(trials):0{len(str(count))}}", first_seed + draw * seeds + repeat, varied))
+    plain = json.loads(json.dumps(asdict(Design(base, names[len(grids) :], trials))))  # as it will be read back
+    return Design(**plain | {"trials": [Trial(**trial) for trial in plain["trials"]]})
+
+
+def _name(spec: str) -> str:
+    name, equals, _ = spec.partition("=")
+    if not equals:
+        raise BadInput(f"{spec!r} should be NAME=A,B,C after --grid, or NAME=LOW:HIGH after --log-uniform")
+    if (name := canonical(name.lstrip("-"))) not in SETTINGS:
+        raise BadInput(*parse_settings({name: None})[1])
+    if name in _THE_SWEEPS_OWN:
+        raise BadInput(f"{flag(name)} cannot be swept: " + ("use --seeds" if name == "seed" else "all trials share it"))
+    return name
+
+
+def _grid(spec: str) -> list[Any]:
+    words = spec.partition("=")[2]  # a value with commas in it, such as 512,128, needs semicolons between values
+    return [_parsed(_name(spec), word) for word in words.split(";" if ";" in words else ",") if word.strip()] or [
+        _parsed(_name(spec), "")
+    ]
+
+
+def _draw(spec: str, rng: np.random.Generator) -> Any:
+    name, bounds = _name(spec), spec.partition("=")[2].replace(",", ":").split(":")
+    low, high = (_parsed(name, bound) for bound in bounds) if len(bounds) == 2 else (None, None)
+    if not all(type(bound) in (int, float) for bound in (low, high)) or not 0 < low < high:  # type: ignore[operator]
+        raise BadInput(f"--log-uniform takes NAME=LOW:HIGH, two numbers with 0 < LOW < HIGH, not {spec!r}")
+    value = math.exp(rng.uniform(*np.log([low, high])))  # type: ignore[arg-type]
+    return round(value) if isinstance(low, int) else float(np.clip(float(f"{value:.3g}"), low, high))
+
+
+def _parsed(name: str, word: str) -> Any:
+    values, problems = parse_settings({name: word})
+    if problems:
+        raise BadInput(*problems)
+    return values[name]
+
+
+def _typed(name: str, value: Any) -> str:
+    if isinstance(value, dict | list):
+        return json.dumps(value) if isinstance(value, dict) else ",".join(map(str, value))
+    return SETTINGS[name].metadata["none"] if value is None else str(value)

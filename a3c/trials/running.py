@@ -1,0 +1,70 @@
+"""Keep every place busy with a trial, until all have a result or have failed."""
+
+import re
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from a3c.runtime.files import read_rows
+from a3c.runtime.signals import StopRequest
+from a3c.trials.design import Design, Trial
+from a3c.trials.process import LOG
+
+_TRIES = 3  # for a trial that is killed or loses its node; one that fails by itself would fail again
+
+
+class Running(Protocol):
+    def ask_to_stop(self) -> None: ...
+
+    def poll(self) -> int | None: ...
+
+
+Place = Callable[[Path, list[str]], Running]  # starts a trial on its own cores
+
+
+def final_score(folder: Path) -> float | None:
+    """The evaluation of a finished run's last weights. Its best one would reward luck."""
+    last = next(reversed(list(read_rows(folder / "progress.jsonl"))), {})
+    if last.get("stopped") not in ("steps", "time_limit", "target_score"):
+        return None
+    return next((row["mean"] for row in read_rows(folder / "evals.jsonl") if row["steps"] == last["steps"]), None)
+
+
+def why_no_score(folder: Path) -> str:
+    log = (folder / LOG).read_text(errors="replace") if (folder / LOG).exists() else ""
+    errors = re.findall(r"(?m)^(?:error: |warning: (?=training goes on without))(.*)", log)
+    return f"failed: {errors[-1]}" if errors else "not finished"
+
+
+def run_trials(folder: Path, design: Design, places: Sequence[Place], stop: StopRequest) -> None:
+    waiting = deque(trial for trial in design.trials if final_score(folder / trial.name) is None)
+    _say(f"{folder}: {len(waiting)} of {len(design.trials)} trials to run, {len(places)} at a time")
+    running: dict[int, tuple[Trial, Running]] = {}
+    tries: Counter[str] = Counter()
+    while running or (waiting and not stop.signal):
+        for number, place in enumerate(places):
+            if number not in running and waiting and not stop.signal:
+                trial = waiting.popleft()
+                running[number] = trial, place(folder / trial.name, design.flags(trial))
+                tries[trial.name] += 1
+        time.sleep(0.1)
+        for number, (trial, process) in list(running.items()):
+            if stop.signal:
+                process.ask_to_stop()
+            if (status := process.poll()) is None:
+                continue
+            del running[number]
+            if (score := final_score(folder / trial.name)) is not None:
+                _say(f"{trial.name} scored {score:,.1f}")
+            elif status not in (0, 1, 2) and tries[trial.name] < _TRIES and not stop.signal:
+                _say(f"warning: {trial.name} was killed or lost; it will go on from its last checkpoint")
+                waiting.append(trial)
+            elif not stop.signal:
+                _say(f"warning: {trial.name} {why_no_score(folder / trial.name)} (see {folder / trial.name / LOG})")
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
