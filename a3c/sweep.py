@@ -97,6 +97,7 @@ def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "
         return Path(resume), Design.read(Path(resume)), False
     draws = options.draws or (10 if options.log_uniform else 1)
     design = make_design(given, grids=options.grid, ranges=options.log_uniform, draws=draws, seeds=options.seeds or 1)
+    _check_tasks(design)
     folder = Path(resume or run_dir or time.strftime("runs/sweep-%Y%m%d-%H%M%S"))
     if not resume and not (folder / FILE).exists():
         return folder, design, True
@@ -104,6 +105,14 @@ def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "
     if replace(design, settings={"workers": saved.settings["workers"]} | design.settings) != saved:
         raise BadInput(f"{folder} holds another sweep: go on with just --resume {folder}, or choose another --run-dir")
     return folder, saved, False
+
+
+def _check_tasks(design: "Design") -> None:
+    from envs.names import is_unknown, unknown_id_message
+
+    tasks = {(design.settings | trial.varied).get("env", "Breakout") for trial in design.trials}
+    if problems := [unknown_id_message(task) for task in sorted(tasks) if is_unknown(task)]:
+        raise BadInput(*problems)
 
 
 def _places(cores_each: int, nodes: list[int], on_ray: bool) -> list["Place"]:

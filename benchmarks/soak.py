@@ -42,8 +42,7 @@ class Soak:
         self.folder, self.log = folder, folder.with_suffix(".log")
         self._command = [sys.executable, "-m", "a3c.train", "--run-dir", str(folder), *FLAGS.split(), *flags]
         self.seconds_lost: list[float] = []
-        if not self._launch():
-            raise SystemExit(f"the run did not start: see {self.log}")
+        self._launch()
 
     def rows(self, log: str = "progress") -> list[Row]:
         return list(read_rows(self.folder / f"{log}.jsonl"))
@@ -69,19 +68,21 @@ class Soak:
         family, before = self.parent.children(recursive=True), self.rows()[-1]["seconds"]
         self.parent.send_signal(number)
         ended = within(10, lambda: self.parent.poll() is not None and not any(map(alive, family)))
-        resumed = self._launch()
+        self._launch()
         first_step = self.rows("launches")[-1]["steps"]
         kept = max((row["seconds"] for row in self.rows() if row["steps"] <= first_step), default=0)
         self.seconds_lost.append(max(0, before - kept))
-        return ended and resumed
+        return ended
 
-    def _launch(self) -> bool:
+    def _launch(self) -> None:
         launches = len(self.rows("launches"))
         with self.log.open("a") as log:
             self.parent = psutil.Popen(self._command, stdout=log, stderr=subprocess.STDOUT)
         started = within(120, lambda: len(self.rows("launches")) > launches and len(self._children()) == WORKERS + 1)
         self._crew = sorted(self._children(), key=lambda child: (child.create_time(), child.pid))
-        return started and self._trains()
+        if not started or not self._trains():
+            self.parent.kill()
+            raise SystemExit(f"the run did not start, or did not resume: see {self.log}")
 
     def _children(self) -> list[psutil.Process]:
         return [child for helper in self.parent.children() for child in helper.children() if alive(child)]
