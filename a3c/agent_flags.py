@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from a3c.cli import Arguments
+from a3c.cli import REPEATABLE, Arguments
 
 if TYPE_CHECKING:
     from a3c.runtime.agent import Agent
@@ -20,7 +20,9 @@ _CHANGES = {
 def add_agent(arguments: Arguments) -> None:
     arguments.add_argument("agent", help="a run folder (its best.pt, else latest.pt), a checkpoint, pong or breakout")
     for name, about in _CHANGES.items():
-        arguments.add_argument("--" + name.replace("_", "-"), metavar="X", help=about)
+        arguments.add_argument(
+            "--" + name.replace("_", "-"), metavar="X", help=about, action="append" if name in REPEATABLE else "store"
+        )
     arguments.add_argument("--greedy", action=argparse.BooleanOptionalAction, help="take the likeliest action")
 
 

@@ -35,6 +35,8 @@ def run(
     The run has an interpreter of its own, so the caller needs no `__main__` guard, and keeps its threads and its
     signal handlers. KeyboardInterrupt, or the caller's death, stops the run with a checkpoint.
     """
+    if not isinstance(config, Config):
+        raise TypeError(f"a3c.run takes an a3c.Config(...), not a {type(config).__name__}")
     code = {"env_fn": env_fn, "model_fn": model_fn, "env_spec": None if env_fn else _own_registration(config.env)}
     given = Config(**config.given | {name: value for name, value in code.items() if value is not None}).given
     request = pickle.dumps({"path": sys.path, "given": given})

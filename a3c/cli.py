@@ -14,6 +14,8 @@ from a3c.errors import BadInput, RunFailed
 from a3c.own_process import own_process
 from a3c.values import Parser, nearest
 
+REPEATABLE = ("env_kwargs", "wrappers")  # flags that add up when they are given several times
+
 
 def run_command(body: Callable[[], int | None]) -> int:
     """Run a command's body, and turn the way it ends into a message and an exit status."""

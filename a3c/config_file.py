@@ -1,7 +1,6 @@
 """Settings as TOML files."""
 
 import codecs
-import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -52,5 +51,5 @@ def read_settings(file: str) -> dict[str, Any]:
 
 def to_toml(settings: Mapping[str, Any]) -> str:
     plain = {name: SETTINGS[name].metadata["none"] if value is None else value for name, value in settings.items()}
-    # As JSON, which unlike TOML has a null.
-    return tomli_w.dumps(plain | {"env_kwargs": json.dumps(plain["env_kwargs"])})
+    # As a Python literal, since TOML has neither None nor tuples.
+    return tomli_w.dumps(plain | {"env_kwargs": repr(plain["env_kwargs"])})

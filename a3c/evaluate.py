@@ -1,6 +1,7 @@
 """Score a saved agent on whole games, under the protocol that it was trained with."""
 
 import argparse
+import contextlib
 import json
 import statistics
 import sys
@@ -31,7 +32,8 @@ def _evaluate(options: argparse.Namespace) -> None:
     device, warning = choose_device(options.device)
     if warning:
         print(f"warning: {warning}", file=sys.stderr)
-    agent = load_agent(options)
+    with contextlib.redirect_stdout(sys.stderr):  # what the task prints is no result
+        agent = load_agent(options)
     task = agent.spec.pipeline
     greedy = agent.config.eval_greedy if options.greedy is None else options.greedy
     print(f"task      {task}", file=sys.stderr)
@@ -40,7 +42,8 @@ def _evaluate(options: argparse.Namespace) -> None:
         file=sys.stderr,
     )
 
-    scores = agent.evaluate(options.episodes, seed=options.seed, greedy=greedy, device=device)
+    with contextlib.redirect_stdout(sys.stderr):
+        scores = agent.evaluate(options.episodes, seed=options.seed, greedy=greedy, device=device)
     mean, deviation = statistics.fmean(scores), statistics.pstdev(scores)
     if options.json:
         details = {"steps": agent.steps, "seed": options.seed, "greedy": greedy, "device": device, "task": task}

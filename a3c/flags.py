@@ -2,9 +2,10 @@
 
 import argparse
 import contextlib
+from dataclasses import MISSING
 from typing import Any
 
-from a3c.cli import Arguments
+from a3c.cli import REPEATABLE, Arguments
 from a3c.config import ATARI_RECIPE, SETTINGS, Config, flag, parse_settings, recipe_settings
 from a3c.config_file import read_settings
 from a3c.errors import BadInput
@@ -28,6 +29,7 @@ def add_settings(arguments: Arguments) -> None:
             arguments.add_argument(flag(name), nargs="?", const=True, metavar="BOOL", help=about, **options)
             arguments.add_argument(flag(f"no_{name}"), action="store_false", help=argparse.SUPPRESS, **options)
         else:
+            options |= {"action": "append"} if name in REPEATABLE else {}
             arguments.add_argument(flag(name), metavar="X", help=about, **options)
 
 
@@ -38,6 +40,9 @@ def given_settings(known: argparse.Namespace, problems: list[str], *, combine: b
         from_file = read_settings(known.config) if known.config else {}
     except BadInput as error:
         raise BadInput(*problems, *error.problems, *parse_settings(flags)[1]) from None
+    from_recipe = {name for name, setting in SETTINGS.items() if setting.default is MISSING}
+    if from_recipe <= from_file.keys() and flags.get("recipe", from_file["recipe"]).lower() != from_file["recipe"]:
+        problems.append(f"--recipe would be ignored: {known.config} overrides all that a recipe sets")
     given, unparsed = parse_settings(from_file | flags)
     if not combine or given.get("resume") or given.get("resume_if_exists"):  # the rest depends on other settings
         problems += unparsed

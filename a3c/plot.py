@@ -37,7 +37,12 @@ def _plot(options: argparse.Namespace) -> None:
     from a3c.curves.reading import combine, find_runs, published, read_run
 
     file = check_output(options.out, (".png", ".svg", ".pdf", ".csv"))
-    runs = [read_run(folder, options.x, options.score) for folder in find_runs(options.runs)]
+    found = {folder: read_run(folder, options.x, options.score) for folder in find_runs(options.runs)}
+    runs, empty = [run for run in found.values() if run], ", ".join(str(f) for f, run in found.items() if not run)
+    if not runs:
+        raise BadInput(f"there is no {options.score} score yet in {empty}")
+    if empty:
+        print(f"warning: left out, with no {options.score} score yet: {empty}", file=sys.stderr)
     bands = combine(runs, _group_by(options.group_by, runs), options.smooth)
     method = _SMOOTHED[options.score] + f", averaged over {options.smooth} points" * (options.smooth > 1)
     method += "; the band spans the seeds" * any(band.runs > 1 for band in bands)

@@ -7,6 +7,7 @@ import pickle
 import re
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from a3c.errors import BadInput
@@ -61,8 +62,9 @@ def blame(doing: str) -> Iterator[None]:
             refuse_hidden(clash[1])
         if isinstance(error, BadInput) or type(error).__name__ == "TaskError":
             raise
-        ours = __file__.rpartition("/")[0]
+        ours = (str(Path(__file__).parent.with_name(package)) + "/" for package in ("a3c", "envs"))
+        not_theirs = (*ours, "<frozen")
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [f for f in frames if not f.filename.startswith((ours, "<frozen")) and "/lib/python" not in f.filename]
+        theirs = [f for f in frames if not f.filename.startswith(not_theirs) and "/lib/python" not in f.filename]
         where = f" (in {theirs[-1].name}, {theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
         raise BadInput(f"{doing} raised {type(error).__name__}: {error}{where}") from error

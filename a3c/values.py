@@ -18,10 +18,23 @@ _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?"
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hr": 3600, "d": 86400}
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_USUAL_NAMES = {  # what other libraries call our settings, where the spelling would mislead
+    "learning-rate": "lr",
+    "num-processes": "workers",
+    "num-steps": "t-max",
+    "n-steps": "t-max",
+    "total-timesteps": "steps",
+    "ent-coef": "entropy-weight",
+    "vf-coef": "value-weight",
+    "game": "env",
+    "logdir": "run-dir",
+}
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    return difflib.get_close_matches(word, list(choices), n=1, cutoff=0)[0]
+    choices, usual = list(choices), _USUAL_NAMES.get(word.lstrip("-").replace("_", "-"))
+    meant = (choice for choice in choices if choice.lstrip("-").replace("_", "-") == usual)
+    return next(meant, None) or difflib.get_close_matches(word, choices, n=1, cutoff=0)[0]
 
 
 def _squeezed(value: object) -> str:
@@ -130,7 +143,7 @@ def several(parser: Parser, *, least: int = 0, most: int = 32) -> Parser:
     """A tuple, from a list or from text with commas."""
 
     def parse(value: object) -> tuple[Any, ...]:
-        items = value if isinstance(value, list | tuple) else re.findall(r"[^\s,\[\]()\"']+", str(value))
+        items = re.findall(r"[^\s,\[\]()\"']+", str(value))
         try:
             if not least <= len(items) <= most:
                 parser(None)  # which says what an item is
@@ -142,23 +155,23 @@ def several(parser: Parser, *, least: int = 0, most: int = 32) -> Parser:
 
 
 def keywords(value: object) -> dict[str, Any]:
-    """Plain data under names, from a mapping, from JSON, or from text such as `g=9.8, name=4x4, slippery=false`."""
-    try:
+    """Python literals under names, from a mapping, from JSON, or from text such as `g=9.8, goal=(1, 2), map=4x4`."""
+    if isinstance(value, list):  # a flag that was given several times
+        return {name: item for part in value for name, item in keywords(part).items()}
+    with contextlib.suppress(TypeError, ValueError, SyntaxError, RecursionError):
         if isinstance(value, str) and value.lstrip().startswith("{"):
             value = _literal(value)
         elif isinstance(value, str):
-            _, *words = before_and_words = re.split(r"(?:^|[,\s])\s*([A-Za-z_]\w*)\s*=", value.strip())
-            value = None if before_and_words[0] else dict(zip(words[::2], map(_literal, words[1::2]), strict=True))
+            before, *words = re.split(r"(?:^|[,;\s])\s*([A-Za-z_]\w*)\s*=", value.strip())
+            value = None if before else dict(zip(words[::2], map(_literal, words[1::2]), strict=True))
         if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-            return json.loads(json.dumps(dict(value)))
-    except (TypeError, ValueError, RecursionError):
-        pass
+            return ast.literal_eval(repr(dict(value)))  # which is how it will be saved and read back
     raise ValueError("NAME=VALUE pairs or a JSON object, of plain data (for anything else, use env_fn)")
 
 
 def _literal(words: str) -> Any:
     """Read a value as JSON or Python spell it; what is neither is text."""
-    words = words.strip(", ")
+    words = words.strip(",; ")
     for read in (json.loads, ast.literal_eval):
         with contextlib.suppress(ValueError, SyntaxError):
             return read(words)

@@ -27,12 +27,14 @@ def ours(task: str, workers: int, seconds: float, kernels: str = "", **settings:
         return speed_of_run(a3c.run(config, quiet=True).run_dir).steps_per_second
 
 
-def script(name: str, task: str, workers: int, seconds: float, flags: Sequence[str] = ()) -> float:
-    command = [sys.executable, str(Path(__file__).with_name(name)), task, str(workers), str(seconds), *flags]
+def script(
+    name: str, task: str, workers: int, seconds: float, flags: Sequence[str] = (), python: str = sys.executable
+) -> float:
+    command = [python, str(Path(__file__).with_name(name)), task, str(workers), str(seconds), *flags]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise SystemExit(done.stderr)
-    return float(done.stdout)
+    return float(done.stdout.split()[-1])
 
 
 CONTESTANTS: dict[str, Callable[[str, int, float], float]] = {
@@ -49,6 +51,9 @@ CONTESTANTS: dict[str, Callable[[str, int, float], float]] = {
     "n-step-q": partial(ours, algorithm="n-step-q"),
     "dqn": partial(ours, algorithm="double-dqn", hidden=(512, 128), batch_size=32, t_max=4),
     "sb3-dqn": partial(script, "sb3.py", flags=["--dqn"]),
+    "impala": partial(ours, recipe="deepmind", algorithm="impala"),
+    "impala-ray": partial(ours, recipe="deepmind", algorithm="impala", ray="local"),
+    "rllib": partial(script, "rllib_impala.py", python=os.environ.get("RLLIB_PYTHON", sys.executable)),
 }
 
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from envs.task import Action, TaskError
 
-WIDEST_RANGE = 1e6  # wider bounds, such as float32's largest number, stand for none
+WIDEST_RANGE = 1e9  # wider bounds, such as float32's largest number, stand for none
 
 
 class Actions:
@@ -52,7 +52,10 @@ class Actions:
         return (np.reshape(action, space.shape) + getattr(space, "start", 0)).astype(space.dtype)
 
     def __str__(self) -> str:
-        return f"{self._space}{', scaled and clipped to its bounds' * bool(self.controls)}"
+        if not self.controls:
+            return str(self._space)
+        bounded = (self._high / 2 - self._low / 2 < WIDEST_RANGE / 2).all()
+        return f"{self._space}, {'scaled and clipped to its bounds' if bounded else 'unscaled where it has no bounds'}"
 
 
 def _span(low: float, high: float) -> tuple[float, float]:

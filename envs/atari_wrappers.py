@@ -91,6 +91,22 @@ def _stages(env: gymnasium.Env) -> list[str]:
     return [name, *(name for name in names if name not in ("OrderEnforcing", "PassiveEnvChecker"))]
 
 
+def caveats_of(env: gymnasium.Env) -> tuple[str, ...]:
+    """Name the wrappers that change what a score means, or whose state would not reach an evaluation."""
+    caveats = []
+    for wrapper in _layers(env):
+        name = type(wrapper).__name__
+        if "Reward" in name or isinstance(wrapper, gymnasium.RewardWrapper):
+            caveats.append(f"scores will be sums of the rewards that {name} gives, not the task's own")
+        if name in ("NormalizeObservation", "NormalizeReward"):
+            caveats.append(
+                f"{name}'s statistics are neither shared nor saved, unlike those of --normalize-{name[9:].lower()}s"
+            )
+        if "EpisodicLife" in name or vars(wrapper).get("terminal_on_life_loss"):
+            caveats.append(f"with {name}, scores will be single lives; without it, a lost life still ends the return")
+    return tuple(caveats)
+
+
 def _own_skip(env: gymnasium.Env) -> int:
     """The skip of the innermost environment. The old ids' random 2 to 4 becomes 4, as it does for a game's name."""
     base = env.unwrapped
@@ -170,6 +186,10 @@ class _GreyStack(gymnasium.ObservationWrapper):
         return super().reset(**options)
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
+        if observation.dtype.kind == "f" and self.env.observation_space.dtype.kind != "f":  # type: ignore[union-attr]
+            raise TaskError(
+                f"a wrapper gives {observation.dtype} frames, but its space is {self.env.observation_space}"
+            )
         screen = (
             (observation * self._to_bytes).round().astype(np.uint8) if observation.dtype.kind == "f" else observation
         )

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from envs.actions import Actions
-from envs.atari_wrappers import Piped, emulator_of
+from envs.atari_wrappers import Piped, caveats_of, emulator_of
 from envs.names import unknown_id_message
 from envs.observations import Observations
 from envs.task import Action, Outcome, TaskError, TaskSpec
@@ -40,6 +40,7 @@ class GymTask:
             frame_skip=piped.frame_skip,
             stack=piped.stack,
             atari=piped.atari,
+            caveats=caveats_of(env),
             pipeline=f"{' > '.join([*piped.stages, str(self._observations)])}; actions {self._actions}",
         )
         self.observation = np.zeros(self.spec.shape, self.spec.dtype)
@@ -54,7 +55,7 @@ class GymTask:
 
     def step(self, action: Action) -> Outcome:
         stepped = self._env.step(self._actions.decode(action))
-        if len(stepped) != 5:
+        if not isinstance(stepped, tuple | list) or len(stepped) != 5 or stepped[1] is None:
             raise TaskError("the environment's step must return (observation, reward, terminated, truncated, info)")
         observation, reward, terminated, truncated, _ = stepped
         self._observations.encode(observation, self.observation)

@@ -21,6 +21,7 @@ class _Part(NamedTuple):
     space: Any
     axes: tuple[int, ...] | None  # for an image, the order that puts its height and width first
     place: slice
+    gain: int  # brightens an image of bytes whose space stops well short of 255, such as a grid of 0 and 1
 
 
 class Observations:
@@ -38,7 +39,8 @@ class Observations:
         self._parts, end = [], 0
         for path, leaf, axes in leaves:
             start, end = end, end + spaces.flatdim(leaf) // (math.prod(size) if axes else 1)
-            self._parts.append(_Part(path, leaf, axes if size else None, slice(start, end)))
+            gain = 255 // max(1, int(leaf.high.max())) if size and axes and leaf.dtype == np.uint8 else 1
+            self._parts.append(_Part(path, leaf, axes if size else None, slice(start, end), gain))
         if not end:
             raise TaskError(f"the observation space {space} is empty")
         self.shape: tuple[int, ...] = (*size, end)
@@ -50,10 +52,12 @@ class Observations:
         if self._is_plain and type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._form:
             out[...] = observation  # the common case, for which the loop would cost a third of CartPole's step
             return
-        for path, space, axes, place in self._parts:
+        for path, space, axes, place, gain in self._parts:
             value = self._pick(observation, path, space, is_image=bool(axes))
             if axes:
                 image = value.transpose(axes).reshape(*self.shape[:2], -1)
+                if gain > 1:
+                    image = np.minimum(image, 255 // gain) * gain
                 out[..., place] = image / np.float32(255) if space.dtype == np.uint8 != out.dtype else image
             elif isinstance(space, spaces.Box | spaces.MultiBinary):
                 out[..., place] = value.ravel()
@@ -84,12 +88,16 @@ class Observations:
         return value
 
     def _describe(self, part: _Part) -> str:
-        path, space, axes, _ = part
+        path, space, axes, _, gain = part
         words = f"{'.'.join(map(str, path))} " if path else ""
         if not isinstance(space, spaces.Box | spaces.MultiBinary):
             words += f"{space} one-hot"
         elif axes:
-            words += f"{space.dtype} {list(space.shape)} image" + ", channels first" * (axes[0] > 0)
+            words += (
+                f"{space.dtype} {list(space.shape)} image"
+                + ", channels first" * (axes[0] > 0)
+                + f", times {gain}" * (gain > 1)
+            )
         else:
             words += f"{space.dtype} {list(space.shape)}" + " flattened" * (len(space.shape) > 1)
         return words + " as planes" * (len(self.shape) == 3 and not axes)

@@ -32,6 +32,7 @@ class TaskSpec:
     stack: int = field(default=1, compare=False)  # above 1, the channels are the last frames, oldest first
     atari: bool = field(default=False, compare=False)
     pipeline: str = field(default="", compare=False)  # from the raw environment to an observation, in words
+    caveats: tuple[str, ...] = field(default=(), compare=False)  # what its user should be warned of
 
     @property
     def is_image(self) -> bool:

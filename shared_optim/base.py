@@ -13,6 +13,7 @@ from shared_optim.flat import flat_like
 
 Group = dict[str, Any]
 State = dict[str, Tensor]
+_TORCHS_OPTIONS = {"weight_decay", "amsgrad", "maximize", "momentum", "nesterov", "centered", "alpha", "betas"}
 
 
 class SharedOptimizer(Optimizer):
@@ -38,6 +39,8 @@ class SharedOptimizer(Optimizer):
 
     def add_param_group(self, param_group: Group) -> None:
         """Add parameters, and share them and their state. Call it before the workers start."""
+        if foreign := sorted(name for name in _TORCHS_OPTIONS - self.defaults.keys() if param_group.get(name)):
+            raise ValueError(f"{type(self).__name__} has no option {foreign[0]}, and would ignore it")
         self._check(self.defaults | param_group)
         self._register_group(param_group)
         group = self.param_groups[-1]

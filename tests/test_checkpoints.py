@@ -45,6 +45,15 @@ def test_a_setting_that_cannot_change_is_refused_by_name(folder):
         run_here(folder, resume=folder, gamma=0.5, lstm=True)
 
 
+def test_an_edit_of_the_saved_config_is_not_ignored_in_silence(folder):
+    assert not prepare({"resume": str(folder), "workers": 0}).warnings
+    gc.collect()
+    (folder / "config.toml").write_text(
+        (folder / "config.toml").read_text().replace("\nsteps = 4000", "\nsteps = 9000")
+    )
+    assert prepare({"resume": str(folder), "workers": 0}).warnings[0].endswith("pass them: --steps 9000")
+
+
 def test_a_folder_that_holds_a_run_is_never_overwritten(folder):
     before = (folder / "latest.pt").read_bytes()
     with pytest.raises(a3c.BadInput, match="already holds a run"):

@@ -45,6 +45,8 @@ def test_the_deepmind_recipe_is_the_papers():
         ("--hidden 512,128", "hidden", (512, 128)),
         ("--env-kwargs a=1.5,b=[1,2],c=4x4,d=False", "env_kwargs", {"a": 1.5, "b": [1, 2], "c": "4x4", "d": False}),
         ('--env-kwargs {"a":null}', "env_kwargs", {"a": None}),
+        ("--env-kwargs a=(1,2);b={0:1} --env-kwargs c=x", "env_kwargs", {"a": (1, 2), "b": {0: 1}, "c": "x"}),
+        ("--wrappers a:A,b:B --wrappers c:C", "wrappers", ("a:A", "b:B", "c:C")),
         ("--run-dir ~/é", "run_dir", str(Path.home() / "é")),
     ],
 )
@@ -74,7 +76,7 @@ def test_flags_override_the_file_which_overrides_the_recipe(tmp_path, content):
 
 
 def test_saved_settings_come_back_the_same(tmp_path):
-    config = Config(recipe="control", hidden=[3], wrappers="a:B,c:D", env_kwargs={"a": None, "b": "x='y' #"})
+    config = Config(recipe="control", hidden=[3], wrappers="a:B,c:D", env_kwargs={"a": (None, {0: 1}), "b": "x='y' #"})
     (tmp_path / "config.toml").write_text(to_toml(config.saved()))
     assert Config(**read_settings(tmp_path / "config.toml")) == config
 
@@ -117,6 +119,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         ("--steps 0", "--steps must be a whole number"),
         ("--lr nan", "--lr must be a number in [0, 1]"),
         ("--model natur", "the nearest is nature"),
+        ("--learning-rate 0.1", "the nearest is --lr"),
         ("--wokers 2", "the nearest is --workers"),
         ("--optimizer adam --rmsprop-eps 0.1", "it needs --optimizer rmsprop"),
         ("--resume nowhere", "no run to resume"),
@@ -135,6 +138,11 @@ def test_bad_input_names_its_cause(refusal, line, cause):
 def test_an_engine_that_was_not_built_is_refused(refusal, monkeypatch):
     monkeypatch.setattr("a3c.engines.native.loading._extension", None)
     assert "were not built" in refusal("--engine", "native")
+
+
+def test_a_recipe_that_a_whole_config_would_override_is_refused(refusal):
+    Path("config.toml").write_text(to_toml(Config().saved()))
+    assert "--recipe would be ignored" in refusal("--config", "config.toml", "--recipe", "deepmind")
 
 
 def test_all_problems_are_reported_at_once(refusal):

@@ -1,4 +1,4 @@
-"""The evaluator's GPU path. These need a CUDA build of torch and a GPU."""
+"""The GPU paths of the evaluator and of IMPALA's learner. These need a CUDA build of torch and a GPU."""
 
 import copy
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from live import Live
-from rig import build
+from rig import build, run_here
 
 from a3c.runtime.evaluation import HORIZON, make_player
 
@@ -42,3 +42,14 @@ def test_only_the_evaluator_touches_the_gpu_and_it_falls_back_to_the_cpu(tmp_pat
         run.stop()
     devices = [row["device"] for row in run.rows("evals")]
     assert (devices[0], devices[-1]) == ("cuda", "cpu")
+
+
+@pytest.mark.parametrize("lstm", [False, True])
+def test_impalas_learner_takes_the_same_step_on_the_gpu(tmp_path, lstm):
+    settings = {"env": "Pong", "algorithm": "impala", "lstm": lstm, "envs_per_worker": 8, "steps": 480}
+    for device in ("cpu", "cuda"):
+        run_here(tmp_path / device, learner_device=device, **settings)
+    first = build("torch", **settings).model.state_dict()
+    on_cpu, on_gpu = (torch.load(tmp_path / device / "latest.pt")["model"] for device in ("cpu", "cuda"))
+    for name in first.keys() - {"background"}:
+        assert (on_gpu[name] - on_cpu[name]).norm() < 0.01 * (on_cpu[name] - first[name]).norm()

@@ -20,6 +20,7 @@ def runs(tmp_path, monkeypatch):
         ("a", {"seed": 0}, [0, 10, 20]),
         ("b", {"seed": 1}, [4, 30]),
         ("c", {"lr": 0.5}, [1, 2]),
+        ("aborted", {"seed": 9}, []),
     ]:
         (folder := tmp_path / "runs" / name).mkdir(parents=True)
         (folder / "config.toml").write_text(to_toml(a3c.Config(**settings).saved()))
@@ -28,7 +29,7 @@ def runs(tmp_path, monkeypatch):
             for n, score in enumerate(scores, start=1)
         ]
         (folder / "progress.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"torn')
-        (folder / "evals.jsonl").write_text(json.dumps({"steps": 6e6, "mean": sum(scores)}))
+        (folder / "evals.jsonl").write_text(json.dumps({"steps": 6e6, "mean": sum(scores)}) * bool(scores))
 
 
 @pytest.mark.parametrize(

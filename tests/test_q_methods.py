@@ -124,6 +124,11 @@ def test_each_actor_learner_has_its_own_schedule():
     assert chosen.mean(axis=0) == pytest.approx([1, 0.75], abs=0.02)
 
 
+def test_exploration_never_takes_a_forbidden_action():
+    outputs = np.tile([0, -np.inf, 1], (100, 1))
+    assert set(QLearning(rule="sarsa", policy_size=3, epsilon=1).choose(outputs, np.random.default_rng(0))) == {0, 2}
+
+
 @pytest.mark.parametrize("settings", [{"env": "Breakout", "max_frames": 200}, {"env": "CartPole-v1"}])
 def test_the_replay_gives_back_exactly_the_newest_steps(settings):
     rng = np.random.default_rng(0)

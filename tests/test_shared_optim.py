@@ -185,3 +185,8 @@ def test_flat_views_keep_their_layout_and_start_on_cache_lines():
     assert [(v.shape, v.stride(), v.dtype) for v in views] == [(t.shape, t.stride(), t.dtype) for t in tensors]
     assert views[1].data_ptr() - views[0].data_ptr() == 64
     assert all(view.is_shared() for view in views)
+
+
+def test_an_option_of_torchs_that_would_be_ignored_is_refused():
+    with pytest.raises(ValueError, match="no option weight_decay"):
+        SharedAdam([{"params": [torch.nn.Parameter(torch.zeros(1))], "weight_decay": 0.1}])

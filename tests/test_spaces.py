@@ -1,10 +1,14 @@
 """Every form of Gymnasium space, and Atari games that arrive through wrappers."""
 
+import random
+
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces, wrappers
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from rig import run_here
 
 from a3c.config import Config
 from a3c.errors import BadInput
@@ -63,6 +67,10 @@ def test_an_image_comes_out_with_its_channels_last(shape, arrange):
     np.testing.assert_array_equal(encoded(image(*shape), observation), arrange(observation), strict=True)
 
 
+def test_an_image_of_few_levels_is_brightened_to_its_bound():
+    assert np.unique(encoded(Box(0, 1, (20, 20), np.uint8), np.eye(20, dtype=np.uint8))).tolist() == [0, 255]
+
+
 def test_numbers_beside_an_image_become_planes():
     space = Tuple([image(1, 20, 20), Discrete(2), Box(-9, 9, (1,))])
     out = encoded(space, (np.full((1, 20, 20), 51, np.uint8), 1, np.array([-7.0])))
@@ -105,6 +113,7 @@ def test_an_observation_that_does_not_fit_is_refused_by_name(space, observation,
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_whatever_the_policy_says_the_action_is_inside_the_space(space):
     actions, rng = Actions(space), np.random.default_rng(0)
     spec = TaskSpec(shape=(1,), dtype="float32", choices=actions.choices, controls=actions.controls)
@@ -115,6 +124,7 @@ def test_whatever_the_policy_says_the_action_is_inside_the_space(space):
 
 def test_controls_span_the_bounds_and_other_actions_are_refused():
     assert Actions(Box(10, 50, (4,))).decode([-1, 0, 0.5, 3]).tolist() == [10, 30, 40, 50]
+    assert Actions(Box(0, 1e6, ())).decode([1]) == 1e6
     with pytest.raises(TaskError, match=r"Tuple.* is not supported"):
         Actions(Tuple([Discrete(2)]))
 
@@ -220,6 +230,7 @@ def test_where_it_cannot_be_known_the_deciding_setting_is_named(env_fn, cause):
 @pytest.mark.parametrize(
     ("env_fn", "cause"),
     [
+        (lambda env=gymnasium.make("CartPole-v1"): env, "the same environment twice"),  # noqa: B008
         (lambda: 1 / 0, r"env_fn raised ZeroDivisionError.*in <lambda>, .* line"),
         (lambda: gymnasium.make_vec("CartPole-v1", 2), "must give one gymnasium.Env"),
         (gymnasium.Env, "observation_space is not a Gymnasium space"),
@@ -228,3 +239,23 @@ def test_where_it_cannot_be_known_the_deciding_setting_is_named(env_fn, cause):
 def test_a_broken_factory_gets_one_message(env_fn, cause):
     with pytest.raises(BadInput, match=cause):
         sample_task(Config(env_fn=env_fn))
+
+
+def test_frames_that_were_scaled_under_a_space_of_bytes_are_refused():
+    with pytest.raises(TaskError, match="gives float64 frames"):
+        sample_task(Config(env_fn=lambda: wrappers.TransformObservation(raw(), lambda screen: screen / 255, None)))
+
+
+def test_wrappers_that_change_a_scores_meaning_get_a_warning(tmp_path, capsys):
+    run_here(tmp_path, env="CartPole-v1", wrappers="gymnasium.wrappers:NormalizeReward", steps=1)
+    said = capsys.readouterr().err
+    assert "warning: scores will be sums of the rewards that NormalizeReward gives" in said
+    assert "unlike those of --normalize-rewards" in said
+
+
+def test_a_task_that_draws_from_the_global_generators_is_repeatable_too(tmp_path):
+    def noisy():
+        return wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda _: np.random.rand() + random.random())
+
+    first, second = (torch.load(run_here(tmp_path / n, env_fn=noisy, steps=640).run_dir / "latest.pt") for n in "ab")
+    torch.testing.assert_close(first["model"], second["model"], rtol=0, atol=0)

@@ -32,7 +32,7 @@ def vtrace(
     actions taken, under the policy μ that played and the policy π that learns. `bootstrap_value` is [B], and all else
     [T, B]. A λ below 1 shortens the traces (remark 2), so that on-policy the advantages are GAE's.
     """
-    steps = (behaviour_log_probs, target_log_probs, rewards, discounts, values)
+    steps: tuple[Array, ...] = (behaviour_log_probs, target_log_probs, rewards, discounts, values)
     if len({tuple(array.shape) for array in steps}) > 1 or values.shape[1:] != bootstrap_value.shape:
         shapes = [list(array.shape) for array in (*steps, bootstrap_value)]
         raise ValueError(f"expected five arrays of [T, B] and a bootstrap_value of [B], not {shapes}")

@@ -27,8 +27,8 @@ class QLearning:
         best = outputs.argmax(-1)
         if rng is None:
             return best
-        luck, pick = rng.random((2, *best.shape))
-        return np.where(luck < self.epsilon, (pick * self.policy_size).astype(np.int64), best)
+        any_allowed = np.where(outputs == -np.inf, -1, rng.random(outputs.shape)).argmax(-1)
+        return np.where(rng.random(best.shape) < self.epsilon, any_allowed, best)
 
     def value(self, *, outputs: np.ndarray, target_outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The target network values an action: its own best, the one taken (Sarsa), or the online network's best."""

@@ -42,7 +42,8 @@ class RayChild:
         self._channel = job.channel
         # After the loss of a node there may be no CPU to reserve. Sharing one is better than waiting for ever.
         cpus = int(not job.attempt or ray.available_resources().get("CPU", 0) >= 1)
-        self._actor: Any = ray.remote(Host).options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+        host: Any = ray.remote(Host)
+        self._actor = host.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
         pickled = pickle.dumps(replace(job, channel=None, optimizer=None))
         self._calls = deque([self._actor.start.remote(pickled, job.channel.record, sys.path)])
         self.pid, self.ready = os.getpid(), False

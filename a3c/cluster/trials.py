@@ -45,7 +45,8 @@ class RayTrial:
 
     def __init__(self, folder: Path, flags: list[str], cpus: int) -> None:
         self._folder, self._stopping, self._started = folder, False, False
-        self._actor: Any = ray.remote(TrialHost).options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+        host: Any = ray.remote(TrialHost)
+        self._actor = host.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
         files = {file.name: file.read_bytes() for file in folder.glob("[!.]*") if file.is_file()}
         self._call, self._fetched = self._actor.start.remote(flags, files, sys.path), time.monotonic()
 

@@ -52,7 +52,8 @@ def find_runs(paths: Sequence[str]) -> list[Path]:
     return list(folders.values())
 
 
-def read_run(folder: Path, axis: str, score: str) -> Run:
+def read_run(folder: Path, axis: str, score: str) -> Run | None:
+    """Return None if the run has no such score yet."""
     (key, unit), progress = AXES[axis], list(read_rows(folder / "progress.jsonl"))
     if score == "training":
         points = [(row[key], row["score"]) for row in progress if row["score"] is not None]
@@ -61,7 +62,7 @@ def read_run(folder: Path, axis: str, score: str) -> Run:
         rows = list(read_rows(folder / "evals.jsonl"))
         points = [(r["steps"] if key == "steps" else np.interp(r["steps"], steps, costs), r["mean"]) for r in rows]
     if not points:
-        raise BadInput(f"{folder} has no {score} score yet")
+        return None
     x, scores = np.array(points).T
     return Run(folder, read_settings(str(folder / "config.toml")), x / unit, scores)
 

@@ -178,6 +178,11 @@ def _graph(first: Finding, findings: Sequence[Finding], tolerance: float) -> lis
         ]
     if not any(finding.key.kind == "loss" for finding in findings):
         return []
+    if first.key.step > 1:
+        return [
+            "the losses agree and the gradients do not, though at step 1 they did: look for a missing zero_grad, "
+            "which lets them add up, or for a term that only now becomes active and is cut from one side's graph"
+        ]
     same = [finding.key.name for finding in grads if not finding.problem]
     return [
         "the losses agree and the gradients do not, by no constant factor: most likely one term's gradient is missing "

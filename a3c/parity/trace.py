@@ -56,7 +56,8 @@ class Trace:
     """An open trace. `headers` lists the tensors that `wanted` lets through, by step, then kind, then as written."""
 
     def __init__(self, file: File, wanted: Callable[[Key], bool] = lambda key: True) -> None:
-        self.file = os.fspath(file)
+        in_a_run = Path(file, "trace.npz")
+        self.file = os.fspath(in_a_run if in_a_run.is_file() else file)
         with self._reading("it is not a whole .npz file"):
             self._archive = zipfile.ZipFile(self.file)
         try:

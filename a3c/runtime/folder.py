@@ -91,7 +91,7 @@ class RunFolder:
 
 
 def _new_folder(env: str) -> Path:
-    name = re.sub(r"[^\w.-]+", "-", env.rpartition(":")[2]) + time.strftime("-%Y%m%d-%H%M%S")
+    name = re.sub(r"[^\w.-]+", "-", env.rpartition(":")[2]).strip("-") + time.strftime("-%Y%m%d-%H%M%S")
     Path("runs").mkdir(exist_ok=True)
     for copy in itertools.count(1):
         with contextlib.suppress(FileExistsError):

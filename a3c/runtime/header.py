@@ -20,7 +20,7 @@ def header(launch: Launch) -> list[str]:
     lines = {
         "task": launch.sample.spec.pipeline,
         "input": _input(launch),
-        "rewards": f"{' and '.join(rewards) or 'as they come'} in training; scores are the task's own",
+        "rewards": f"{' and '.join(rewards) or 'as they come'} in training; scores are plain sums",
         "learning": f"{config.algorithm}, recipe {config.recipe}, {config.optimizer}",
         "network": f"{config.model}{extras}, {weights:,} weights",
         "engine": launch.engine_line,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from a3c.config import ENV_FN, MODEL_FN, SETTINGS, Config, flag
+from a3c.config import ENV_FN, MODEL_FN, Config, flag
 from a3c.engines import choose_engine
 from a3c.engines.native.engine import is_fused
 from a3c.errors import BadInput
@@ -19,15 +19,17 @@ from a3c.runtime.checkpoint import Checkpoint, Progress
 from a3c.runtime.child import Cluster
 from a3c.runtime.devices import choose_device
 from a3c.runtime.fitting import fit_to_task
-from a3c.runtime.folder import RunFolder, refuse_existing_run, run_files
+from a3c.runtime.folder import RunFolder, refuse_existing_run
 from a3c.runtime.machine import inspect_machine
-from a3c.runtime.parts import learning_rate, make_model, make_normalisers, make_optimizer
+from a3c.runtime.parts import make_model, make_normalisers, make_optimizer
 from a3c.runtime.plan import Plan, make_plan
 from a3c.runtime.q_parts import SharedTarget
+from a3c.runtime.resuming import folder_to_resume, ignored_edits, refuse_changes, resume_notices
+from a3c.runtime.seeds import Stream, seed_global_streams, stream
 from a3c.runtime.sizes import footprint, record_for
 from a3c.runtime.tasks import Sample, sample_task
 from a3c.runtime.tracing import audit_own_model, check_tracing
-from envs import atari_protocol, frames
+from envs import frames
 from shared_optim import SharedOptimizer
 
 
@@ -81,10 +83,10 @@ def command_for(program: str) -> str:
 def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | None = None) -> Launch:
     """Make a launch from the settings that the user named, parsed but not yet combined."""
     folder = saved = None
-    if path := _folder_to_resume(given):
+    if path := folder_to_resume(given):
         folder = RunFolder(path)
         saved = Checkpoint.read(folder.latest)
-        _refuse_changes(saved.settings, given)
+        refuse_changes(saved.settings, given)
     config = saved.config(given) if saved else Config(**given)
     for marker in {config.env, config.model} & {ENV_FN, MODEL_FN}:
         if marker[1:-1] not in config.code:
@@ -96,6 +98,7 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     if config.learner_device.startswith("cuda"):
         choose_device(config.learner_device, "learn")
 
+    seed_global_streams(stream(config.seed, Stream.SAMPLE, 0))
     sample = sample_task(config)
     if saved:
         saved.check_task(sample.spec)
@@ -108,7 +111,8 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     engine, engine_line = choose_engine(config.engine, model)
     cluster = join_cluster(config.ray) if config.ray and join_cluster else None
     plan = make_plan(config, inspect_machine(), footprint(config, model, sample), cluster.cpus if cluster else None)
-    warnings = check_tracing(config, plan, saved.progress.steps if saved else 0)
+    warnings = [*sample.spec.caveats, *(ignored_edits(folder.path, saved, given) if folder and saved else ())]
+    warnings += check_tracing(config, plan, saved.progress.steps if saved else 0)
     warnings += audit_own_model(config, model, sample, normalisers)
     try:
         optimizer = make_optimizer(config, model.share_memory())
@@ -126,7 +130,7 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         saved.restore(model, normalisers, optimizer)
         if target:
             replace(saved, model=saved.target or saved.model).restore(target.model, normalisers)
-        notices += _resume_notices(Config(**saved.settings), config, saved.progress.steps)
+        notices += resume_notices(Config(**saved.settings), config, saved.progress.steps)
     best_mean = folder.best_mean() if folder else None
     folder = folder or RunFolder.create(config.run_dir, config.env)
     if not folder.locked:
@@ -149,50 +153,6 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         channels=tuple(channels),
         cluster=cluster,
     )
-
-
-def _folder_to_resume(given: Mapping[str, Any]) -> Path | None:
-    if given.get("resume"):
-        path = Path(given["resume"])
-    elif given.get("resume_if_exists") and given.get("run_dir") and run_files(Path(given["run_dir"])):
-        path = Path(given["run_dir"])
-    else:
-        return None
-    if path.is_file():
-        raise BadInput(f"--resume takes a run's folder, such as {path.parent}, and goes on from its latest.pt")
-    if "latest.pt" not in (found := run_files(path)):
-        hint = "; to go on from best.pt, copy it to that name" if "best.pt" in found else ""
-        raise BadInput(f"there is no run to resume in {path}: it has no latest.pt{hint}")
-    return path
-
-
-def _refuse_changes(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    def meaning(name: str, value: Any) -> Any:
-        if (name, value) == ("recipe", "auto"):
-            return saved[name]
-        return (name == "env" and atari_protocol(value)) or value
-
-    problems = [
-        f"{flag(name)} cannot change in a resumed run: it was {saved[name]}, and is now {value}"
-        for name, value in given.items()
-        if name in saved and SETTINGS[name].metadata["fixed"] and meaning(name, value) != meaning(name, saved[name])
-    ]
-    if problems:
-        raise BadInput(*problems)
-
-
-def _resume_notices(before: Config, now: Config, steps: int) -> list[str]:
-    notices = [f"resuming at step {steps:,}"]
-    if now.steps != before.steps:
-        notices.append(
-            f"the budget goes from {before.steps:,} to {now.steps:,} steps, and with it the learning rate "
-            f"from {learning_rate(before, steps):.3g} to {learning_rate(now, steps):.3g}"
-        )
-    if now.algorithm == "double-dqn":
-        notices.append(f"the replay starts empty, so learning pauses for {now.replay_start:,} steps")
-    if steps >= now.steps:
-        notices.append(f"the budget of {now.steps:,} steps is spent: raise --steps to train on")
-    return notices
 
 
 def _caveats(config: Config, engine: str, optimizer: SharedOptimizer) -> list[str]:

@@ -21,7 +21,6 @@ from a3c.runtime.launch import Launch
 from a3c.runtime.machine import cpu_name
 from a3c.runtime.metrics import Usage, summarise
 from a3c.runtime.parts import learning_rate
-from a3c.runtime.role import Message
 
 _PACKAGES = ("hogwild-a3c", "torch", "numpy", "gymnasium", "ale-py")
 
@@ -75,12 +74,9 @@ class Recorder:
             self._progress.seconds, self._ticked = self._progress.seconds + now - self._ticked, now
             self._display.update(self._progress)
 
-    def episodes(self, worker: int, message: Message) -> None:
-        for score, length in message["episodes"]:
-            self._progress.add_episode(score)
-            self._folder.log(
-                "episodes", {"steps": message["steps"], "worker": worker, "score": score, "length": length}
-            )
+    def episode(self, row: Row) -> None:
+        self._progress.add_episode(row["score"])
+        self._folder.log("episodes", row)
 
     def evaluation(self, snapshot: Checkpoint, scores: list[float], device: str, seed: int) -> None:
         steps, mean = snapshot.progress.steps, sum(scores) / len(scores)

@@ -126,8 +126,12 @@ class Supervisor:
                 for name, (samples, mean, variance) in message.get("moments", {}).items():
                     self._launch.normalisers.absorb(name, Moments(samples, np.array(mean), np.array(variance)))
         for worker, message in sorted(episodes, key=lambda pair: pair[1]["steps"]):
-            self._recorder.episodes(worker, message)
-            self._target_reached |= self._at_target()
+            for score, length in message["episodes"]:
+                if not self._target_reached:  # the run ends with the episode that reaches it
+                    self._recorder.episode(
+                        {"steps": message["steps"], "worker": worker, "score": score, "length": length}
+                    )
+                    self._target_reached = self._at_target()
 
     def _halt_workers(self) -> None:
         self._board.orders[Order.TRAIN] = 0

@@ -1,5 +1,6 @@
 """Make a run's task, by whichever way the user has named it."""
 
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,8 @@ from a3c.user_code import blame, import_named, refuse_hidden
 from envs import AtariEnv, AtariGame, GymTask, Task, TaskSpec, atari_protocol, ensure_pipeline
 from envs.atari_wrappers import Piped
 from envs.gym_task import make_gym_env
+
+_handed_out = weakref.WeakValueDictionary[int, gymnasium.Env]()
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ def sample_task(config: Config) -> Sample:
             if outcome.terminated or outcome.truncated:
                 task.reset()
         task.close()
+    if config.env == ENV_FN:
+        _make_piped(config, {}).env.close()  # to see now whether a second one is new
     rewards, terminated, truncated, _ = np.array(outcomes).T
     return Sample(task.spec, np.stack(observations), rewards, terminated + truncated > 0)
 
@@ -57,6 +62,12 @@ def sample_task(config: Config) -> Sample:
 def _make_piped(config: Config, options: dict[str, Any]) -> Piped:
     with blame("env_fn" if config.env == ENV_FN else f"making {config.env}"):
         env = _checked(_make_base(config, config.env_kwargs | options), config.env)
+    if _handed_out.get(id(env.unwrapped)) is env.unwrapped:
+        raise BadInput(
+            f"{config.env.strip('<>')} gave the same environment twice, and every lane needs its own: make a new one "
+            "at each call, as in `lambda: gymnasium.make(...)`"
+        )
+    _handed_out[id(env.unwrapped)] = env.unwrapped
     for name in config.wrappers:
         with blame(f"the wrapper {name}"):
             env = _checked(import_named(name)(env), name)

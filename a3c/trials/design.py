@@ -75,7 +75,10 @@ def make_design(
         Config(**base | varied)
         for repeat in range(seeds):  # a draw has seeds of its own, while the points of a grid share theirs
             trials.append(Trial(f"trial-{len(trials):0{len(str(count))}}", first_seed + draw * seeds + repeat, varied))
-    plain = json.loads(json.dumps(asdict(Design(base, names[len(grids) :], trials))))  # as it will be read back
+    content = asdict(Design(base, names[len(grids) :], trials))
+    for listed in (content["settings"], *(trial["varied"] for trial in content["trials"])):
+        listed |= {name: repr(value) for name, value in listed.items() if isinstance(value, dict)}  # JSON has no tuples
+    plain = json.loads(json.dumps(content))  # as it will be read back
     return Design(**plain | {"trials": [Trial(**trial) for trial in plain["trials"]]})
 
 
@@ -114,6 +117,6 @@ def _parsed(name: str, word: str) -> Any:
 
 
 def _typed(name: str, value: Any) -> str:
-    if isinstance(value, dict | list):
-        return json.dumps(value) if isinstance(value, dict) else ",".join(map(str, value))
+    if isinstance(value, list):
+        return ",".join(map(str, value))
     return SETTINGS[name].metadata["none"] if value is None else str(value)
