@@ -54,8 +54,7 @@ def random_film(rng, network, steps, lanes):
 @pytest.mark.parametrize("seed", range(16))
 def test_the_kernels_equal_torch(seed, kernels, monkeypatch):
     monkeypatch.setenv("A3C_KERNELS", kernels)
-    # With no slack around the arrays, so that a sanitiser sees a step past either end.
-    monkeypatch.setattr(layers.zeros, "__code__", (lambda *shape, dtype=None: np.zeros(shape, dtype)).__code__)
+    monkeypatch.setattr(layers, "ALIGNMENT", 1)  # no slack around the arrays, so a sanitiser sees a step past an end
     rng = np.random.default_rng(seed)
     network, lanes, steps = random_network(rng), int(rng.integers(1, 5)), int(rng.integers(1, 8))
     models = [copy.deepcopy(network).share_memory() for _ in range(2)]

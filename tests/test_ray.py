@@ -41,15 +41,17 @@ def test_a_sweep_spreads_over_two_nodes_and_impala_outlives_one(isolated):
     assert (done.returncode, "reached 475" in done.stdout) == (0, True), done.stderr
 
 
-def test_an_address_that_does_not_answer_gets_one_message(isolated, tmp_path):
-    script = """
-import sys, a3c.cluster.connection as connection, a3c.sweep
-connection._ANSWER_SECONDS = 4
-sys.exit(a3c.sweep.main(["--ray", "127.0.0.1:1"]))
+@pytest.mark.parametrize("listening", [7001, 7002])
+def test_an_address_that_does_not_answer_gets_one_message(isolated, tmp_path, listening):
+    script = f"""
+import socket, sys, a3c.cluster.connection as connection, a3c.sweep
+connection._ANSWER_SECONDS = 3
+mute = socket.create_server(("127.0.0.1", {listening}))
+sys.exit(a3c.sweep.main(["--ray", "127.0.0.1:7001"]))
 """
     done = isolated("-c", script)
     assert (done.returncode, done.stderr.count("\n"), (tmp_path / "runs").exists()) == (2, 1, False)
-    assert done.stderr.startswith("error: cannot join Ray at 127.0.0.1:1")
+    assert done.stderr.startswith("error: cannot join Ray at 127.0.0.1:7001")
 
 
 def test_without_ray_the_extra_is_named(monkeypatch):

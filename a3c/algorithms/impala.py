@@ -34,7 +34,7 @@ def vtrace(
     """
     steps: tuple[Array, ...] = (behaviour_log_probs, target_log_probs, rewards, discounts, values)
     if len({tuple(array.shape) for array in steps}) > 1 or values.shape[1:] != bootstrap_value.shape:
-        shapes = [list(array.shape) for array in (*steps, bootstrap_value)]
+        shapes = [*(list(array.shape) for array in steps), list(bootstrap_value.shape)]
         raise ValueError(f"expected five arrays of [T, B] and a bootstrap_value of [B], not {shapes}")
     log_mu, log_pi, reward, discount, value = map(torch.as_tensor, steps)
     ratio, next_value = (log_pi - log_mu).exp(), torch.cat([value[1:], torch.as_tensor(bootstrap_value)[None]])

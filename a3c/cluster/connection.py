@@ -2,14 +2,16 @@
 
 import logging
 import os
+import re
 import signal
+import socket
 import subprocess
 import sys
 
 from a3c.errors import BadInput, require_extra
 from a3c.runtime.signals import STOP_SIGNALS
 
-_ANSWER_SECONDS = 20
+_ANSWER_SECONDS = 18
 
 
 def connect(address: str) -> list[int]:
@@ -36,9 +38,13 @@ def _probe(address: str) -> None:
     """Ray retries for many minutes in code that no signal interrupts, so a process of its own asks first."""
     script = "import ray, sys; ray.init(sys.argv[1], log_to_driver=False)"
     try:
+        if port := re.fullmatch(r"([\w.-]+):(\d{1,5})", address):  # or Ray would blame a missing token
+            socket.create_connection((port[1], int(port[2])), timeout=5).close()
         done = subprocess.run([sys.executable, "-c", script, address], capture_output=True, timeout=_ANSWER_SECONDS)
     except subprocess.TimeoutExpired:
         why = f"it did not answer in {_ANSWER_SECONDS} s"
+    except (OSError, OverflowError) as error:
+        why = f"nothing answers there ({error})"
     else:
         if not done.returncode:
             return

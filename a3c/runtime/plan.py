@@ -75,8 +75,7 @@ def make_plan(config: Config, machine: Machine, footprint: Footprint, cluster_cp
     lanes = _share_lanes(config, workers)
     if sum(lanes) != config.actor_learners and not has_learner:
         notices.append(
-            f"this run has {sum(lanes)} lanes in all, where its recipe was made for {config.actor_learners} "
-            "actor-learners, so it may learn differently"
+            f"the recipe is for {config.actor_learners} lanes in all; with {sum(lanes)} it may learn differently"
         )
     oversubscribed = workers > math.ceil(machine.usable_cpus)
     if oversubscribed:

@@ -29,6 +29,8 @@ class StopRequest:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
     def heed(self) -> None:
+        if self._insists:
+            signal.setitimer(signal.ITIMER_REAL, 0)
         self._insists = False
 
     def _note(self, number: int, frame: FrameType | None) -> None:

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from a3c.models.network import Affine, kernel_order, torch_order
 
+ALIGNMENT = 64
+
 
 class Tape(NamedTuple):
     """Activations, as kernels.h describes them. The axes are lane, step, height, width and channel."""
@@ -47,8 +49,8 @@ class Shared(NamedTuple):
 def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
     """Zeros that start on a cache line. Pages that a sparse tape never touches cost nothing."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    raw = np.zeros(size + ALIGNMENT - 1, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
