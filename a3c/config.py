@@ -156,6 +156,16 @@ class Config:
         code: Mapping[str, Portable]  # `env_fn` and `model_fn`, which are no settings since they cannot be saved
 
     def __init__(self, **settings: Any) -> None:
+        self._take(settings, refuse_unused=True)
+
+    @classmethod
+    def restored(cls, settings: Mapping[str, Any]) -> "Config":
+        """From a checkpoint, whose unused settings may differ from what today's recipe has."""
+        config = cls.__new__(cls)
+        config._take(dict(settings), refuse_unused=False)
+        return config
+
+    def _take(self, settings: dict[str, Any], *, refuse_unused: bool) -> None:
         code, problems = _take_code(settings)
         given, unparsed = parse_settings(settings)
         problems += unparsed
@@ -166,7 +176,7 @@ class Config:
             raise BadInput(*problems, str(error)) from None
 
         # A saved config names settings that it does not use, so only a changed one shows a misunderstanding.
-        if self.recipe != "auto":
+        if refuse_unused and self.recipe != "auto":
             problems += filter(None, map(self.why_unused, self.changed))
         if self.ray and (self.algorithm != "impala" or self.workers == 0):
             problems.append("--ray needs --algorithm impala, and workers; for many runs at once, see a3c.sweep")

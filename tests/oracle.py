@@ -93,7 +93,7 @@ class Oracle:
         """Return whether the gradient was clipped."""
         config = self.config
         norm = sum(part.square().sum() for part in gradient.values()).sqrt()
-        scale = min(1, config.max_grad_norm / norm)
+        scale = min(1, (config.max_grad_norm or float("inf")) / norm)
         for name, weight in self.weights.items():
             d = gradient[name] * scale
             self.squares[name] = config.rmsprop_alpha * self.squares[name] + (1 - config.rmsprop_alpha) * d * d

@@ -103,7 +103,7 @@ def flip_a_byte(file):
         (edited(model=Trap()), "not just plain data"),
         (edited(settings={"env": "trap:Task-v0"}), "pass --env trap:Task-v0 again"),
         (
-            edited(settings={"wrappers": ["trap:A"], "model": "trap:B", "hidden": None}),
+            edited(settings={"wrappers": ["trap:A"], "model": "trap:B"}),
             "--wrappers trap:A and --model trap:B",
         ),
         (edited(settings={"env": "<env_fn>"}), "pass env_fn=... in Python again"),

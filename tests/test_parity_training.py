@@ -53,7 +53,9 @@ def test_both_engines_write_the_same_trace_and_tracing_changes_nothing(run, flag
 
 
 def test_the_trace_is_the_run(run):
-    folder = run("run", "--max-grad-norm 0.5 --no-anneal-lr --lr 0.01 --rmsprop-eps 0.1 --trace-updates 100")
+    folder = run(
+        "run", "--max-grad-norm 0.5 --no-anneal-lr --lr 0.01 --rmsprop-eps 0.1 --no-separate-critic --trace-updates 100"
+    )
     trace, final = load(folder / "trace.npz"), weights(folder)
     for name, weight in final.items():  # the run ends after 36 / 4 updates
         square = 0

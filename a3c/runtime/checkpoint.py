@@ -118,7 +118,7 @@ class Checkpoint:
 
     def config(self, changes: Mapping[str, Any]) -> Config:
         """Return the saved settings with these changes. A module that only the file names is never imported."""
-        config = Config(**self.settings | dict(changes))
+        config = Config.restored(self.settings | dict(changes))
         named = {name.removesuffix("_fn") for name, value in changes.items() if value is not None}
         if missing := {name: value for name, value in config.code_settings().items() if name not in named}:
             ways = [

@@ -130,7 +130,7 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         saved.restore(model, normalisers, optimizer)
         if target:
             replace(saved, model=saved.target or saved.model).restore(target.model, normalisers)
-        notices += resume_notices(Config(**saved.settings), config, saved.progress.steps)
+        notices += resume_notices(Config.restored(saved.settings), config, saved.progress.steps)
     best_mean = folder.best_mean() if folder else None
     folder = folder or RunFolder.create(config.run_dir, config.env)
     if not folder.locked:
