@@ -156,16 +156,16 @@ class Config:
         code: Mapping[str, Portable]  # `env_fn` and `model_fn`, which are no settings since they cannot be saved
 
     def __init__(self, **settings: Any) -> None:
-        self._take(settings, refuse_unused=True)
+        self._take(settings, restored=False)
 
     @classmethod
     def restored(cls, settings: Mapping[str, Any]) -> "Config":
         """From a checkpoint, whose unused settings may differ from what today's recipe has."""
         config = cls.__new__(cls)
-        config._take(dict(settings), refuse_unused=False)
+        config._take(dict(settings), restored=True)
         return config
 
-    def _take(self, settings: dict[str, Any], *, refuse_unused: bool) -> None:
+    def _take(self, settings: dict[str, Any], *, restored: bool) -> None:
         code, problems = _take_code(settings)
         given, unparsed = parse_settings(settings)
         problems += unparsed
@@ -176,9 +176,10 @@ class Config:
             raise BadInput(*problems, str(error)) from None
 
         # A saved config names settings that it does not use, so only a changed one shows a misunderstanding.
-        if refuse_unused and self.recipe != "auto":
+        awaits_checkpoint = bool(self.resume) and not restored
+        if not (restored or awaits_checkpoint or self.recipe == "auto"):
             problems += filter(None, map(self.why_unused, self.changed))
-        if self.ray and (self.algorithm != "impala" or self.workers == 0):
+        if self.ray and not awaits_checkpoint and (self.algorithm != "impala" or self.workers == 0):
             problems.append("--ray needs --algorithm impala, and workers; for many runs at once, see a3c.sweep")
         if self.min_std > self.max_std:
             problems.append("--min-std is above --max-std")

@@ -45,6 +45,11 @@ def test_a_setting_that_cannot_change_is_refused_by_name(folder):
         run_here(folder, resume=folder, gamma=0.5, lstm=True)
 
 
+def test_a_resume_refuses_a_setting_that_the_saved_algorithm_would_ignore(folder):
+    with pytest.raises(a3c.BadInput, match="--replay-size would be ignored"):
+        run_here(folder, resume=folder, replay_size=1000)
+
+
 def test_an_edit_of_the_saved_config_is_not_ignored_in_silence(folder):
     assert not prepare({"resume": str(folder), "workers": 0}).warnings
     gc.collect()

@@ -24,7 +24,7 @@ from a3c.runtime.machine import inspect_machine
 from a3c.runtime.parts import make_model, make_normalisers, make_optimizer
 from a3c.runtime.plan import Plan, make_plan
 from a3c.runtime.q_parts import SharedTarget
-from a3c.runtime.resuming import folder_to_resume, ignored_edits, refuse_changes, resume_notices
+from a3c.runtime.resuming import folder_to_resume, ignored_edits, refuse_changes, refuse_unused, resume_notices
 from a3c.runtime.seeds import Stream, seed_global_streams, stream
 from a3c.runtime.sizes import footprint, record_for
 from a3c.runtime.tasks import Sample, sample_task
@@ -88,6 +88,8 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         saved = Checkpoint.read(folder.latest)
         refuse_changes(saved.settings, given)
     config = saved.config(given) if saved else Config(**given)
+    if saved:
+        refuse_unused(Config.restored(saved.settings), config)
     for marker in {config.env, config.model} & {ENV_FN, MODEL_FN}:
         if marker[1:-1] not in config.code:
             raise BadInput(f"these settings are from a run with {marker[1:-1]}: pass that to a3c.run again")

@@ -45,6 +45,13 @@ def refuse_changes(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         raise BadInput(*problems)
 
 
+def refuse_unused(before: Config, now: Config) -> None:
+    if problems := [
+        why for name in SETTINGS if getattr(before, name) != getattr(now, name) and (why := now.why_unused(name))
+    ]:
+        raise BadInput(*problems)
+
+
 def resume_notices(before: Config, now: Config, steps: int) -> list[str]:
     notices = [f"resuming at step {steps:,}"]
     if now.steps != before.steps:
