@@ -29,7 +29,7 @@ def draw(
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.3)
-    axes.legend(fontsize="small")
+    figure.legend(loc="outside lower center", ncols=2, fontsize="small", frameon=False)
     axes.set_title(method, fontsize="small", color="dimgrey")
     figure.suptitle(title)
     figure.savefig(file)
