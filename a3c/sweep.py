@@ -1,7 +1,6 @@
 """Run many trials: seeds, grids and log-uniform draws over any setting. It takes train's settings too."""
 
 import argparse
-import fcntl
 import shlex
 import sys
 import time
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from a3c import values
 from a3c.cli import Arguments, run_command
 from a3c.errors import BadInput
+from a3c.runtime.files import hold_lock
 from a3c.runtime.signals import StopRequest
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _sweep(options: argparse.Namespace, given: dict[str, Any]) -> int:
         return 0
     with lock:
         if runs_here:
-            _hold(lock, folder)
+            hold_lock(lock, f"another process is running the sweep in {folder}; --report shows how far it is")
             run_trials(folder, design, places, stop)
         text, complete = write_report(folder, design)
     print(text)
@@ -132,15 +132,6 @@ def _places(cores_each: int, nodes: list[int], on_ray: bool) -> list["Place"]:
         return [partial(TrialProcess, cpus=None)] * count
     shares = (cores[place * cores_each : (place + 1) * cores_each] for place in range(count))
     return [partial(TrialProcess, cpus=[cpu for core in share for cpu in core]) for share in shares]
-
-
-def _hold(lock: Any, folder: Path) -> None:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise BadInput(f"another process is running the sweep in {folder}; --report shows how far it is") from None
-    except OSError:  # some cluster file systems have no locks
-        pass
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
+import signal
+
 import pytest
 
 from a3c.guard import force_single_thread
+from a3c.runtime.signals import STOP_SIGNALS
 
 force_single_thread()
 
@@ -12,3 +15,12 @@ CROWDED = ("test_api", "test_faults", "test_ray")
 def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(pytest.mark.xdist_group("crowded" if item.path.stem in CROWDED else "rest"))
+
+
+@pytest.fixture
+def restored_signals():
+    """For tests that call a command's `main`, which takes over the stop signals."""
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)

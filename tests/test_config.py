@@ -3,7 +3,6 @@
 import codecs
 import os
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from a3c.cli import Arguments
 from a3c.config import Config
 from a3c.config_file import read_settings, to_toml
 from a3c.flags import add_settings, given_settings
-from a3c.runtime.signals import STOP_SIGNALS
 
 
 def parsed(*words):
@@ -82,7 +80,7 @@ def test_saved_settings_come_back_the_same(tmp_path):
 
 
 @pytest.fixture
-def refusal(tmp_path, monkeypatch, capsys):
+def refusal(tmp_path, monkeypatch, capsys, restored_signals):
     """Run the command here, expect exit status 2 and nothing made, and return what it said."""
 
     def run(*words):
@@ -94,10 +92,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         return err
 
     monkeypatch.chdir(tmp_path)
-    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
-    yield run
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+    return run
 
 
 @pytest.mark.parametrize(

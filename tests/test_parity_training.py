@@ -1,7 +1,6 @@
 """A run's trace, and the audit of a user's own model."""
 
 import shutil
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +20,7 @@ DQN = "--algorithm double-dqn --replay-start 12 --replay-size 300 --batch-size 5
 
 
 @pytest.fixture
-def run(tmp_path):
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+def run(tmp_path, restored_signals):
     numpy_errors = np.geterr()
 
     def run(name, flags):
@@ -34,8 +32,6 @@ def run(tmp_path):
     # A worker in this process has set it up as its own.
     torch.set_flush_denormal(False)
     np.seterr(**numpy_errors)
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
 
 
 def weights(folder):

@@ -15,18 +15,14 @@ from live import ENVIRONMENT, command, wait_for
 
 from a3c import sweep
 from a3c.runtime.files import read_rows
-from a3c.runtime.signals import STOP_SIGNALS
 from a3c.trials.design import Design, make_design
 from a3c.trials.statistics import best_tenth, bootstrap_interval, interquartile_mean
 
 
 @pytest.fixture
-def sweep_here(tmp_path, monkeypatch, capsys):
+def sweep_here(tmp_path, monkeypatch, capsys, restored_signals):
     monkeypatch.chdir(tmp_path)
-    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
-    yield lambda line: (sweep.main(shlex.split(line)), *capsys.readouterr())
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+    return lambda line: (sweep.main(shlex.split(line)), *capsys.readouterr())
 
 
 def table(file):
@@ -92,12 +88,14 @@ def test_printed_commands_are_the_sweeps_trials(sweep_here, tmp_path):
     assert [(row["seed"], row["note"]) for row in rows] == [("1", ""), ("0", "not finished")]
 
 
-def test_an_interrupted_sweep_resumes_and_a_failed_trial_stops_no_other(tmp_path):
+def test_an_interrupted_sweep_resumes_and_a_failed_trial_stops_no_other(tmp_path, sweep_here):
     flags = ["--env=CartPole-v1", "--run-dir=s", "--grid", "model=mlp,paper", "--workers=1", "--steps=200k"]
     line = [sys.executable, "-m", "a3c.sweep", *flags, "--report-every=0.1", "--eval-episodes=2"]
     with subprocess.Popen(line, cwd=tmp_path, env=ENVIRONMENT) as first:
         wait_for(lambda: list(read_rows(tmp_path / "s/trial-0/progress.jsonl")), "progress")
+        status, _, said = sweep_here("--resume s")
         first.send_signal(signal.SIGINT)
+    assert (status, "another process is running the sweep" in said) == (2, True)
     assert first.returncode == 128 + signal.SIGINT
 
     assert command("sweep", *line[3:], cwd=tmp_path).returncode == 1

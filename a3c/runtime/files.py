@@ -1,10 +1,13 @@
-"""Files that stay whole through a kill or a full disk."""
+"""Files that stay whole through a kill, a full disk or a second writer."""
 
+import fcntl
 import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+from a3c.errors import BadInput
 
 Row = dict[str, Any]
 
@@ -22,6 +25,17 @@ def replace_file(file: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(file)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def hold_lock(file: IO[str], if_taken: str) -> bool:
+    """Lock `file` until it is closed, or raise BadInput(if_taken). Return False where that cannot be done."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise BadInput(if_taken) from None
+    except OSError:  # some cluster file systems have no locks
+        return False
+    return True
 
 
 class Journal:

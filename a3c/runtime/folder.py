@@ -1,7 +1,6 @@
 """A run's folder, which one process at a time may write to."""
 
 import contextlib
-import fcntl
 import itertools
 import re
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 from a3c.errors import BadInput
 from a3c.runtime.checkpoint import Checkpoint, Progress
 from a3c.runtime.events import Events
-from a3c.runtime.files import Journal, Row, encode_rows, read_rows, replace_file
+from a3c.runtime.files import Journal, Row, encode_rows, hold_lock, read_rows, replace_file
 
 VERSION = 1  # of the folder's logs; each row of launches.jsonl has it
 LOGS = ("launches", "progress", "episodes", "evals")
@@ -40,14 +39,9 @@ class RunFolder:
             self._lock = (path / ".lock").open("a")
         except OSError as error:
             raise BadInput(f"cannot write to {path}: {error.strerror}") from None
-        self.locked = False
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self.locked = True
-        except BlockingIOError:
-            raise BadInput(f"another process is training in {path}: stop it, or choose another --run-dir") from None
-        except OSError:  # some cluster file systems have no locks
-            pass
+        self.locked = hold_lock(
+            self._lock, f"another process is training in {path}: stop it, or choose another --run-dir"
+        )
         self._logs = {name: Journal(path / f"{name}.jsonl") for name in LOGS}
         self.events = Events(path)
 
