@@ -58,6 +58,15 @@ def test_a_picture_states_its_method_and_shows_the_published_curves(runs, tmp_pa
     assert Image.open(tmp_path / "curves.png").format == "PNG"
 
 
+@pytest.mark.parametrize("env", ["Breakout", "ALE/SpaceInvaders-v5", "QbertNoFrameskip-v4"])
+def test_published_curves_go_only_with_a_game_played_as_theirs_was(runs, tmp_path, env):
+    (tmp_path / "runs/a/config.toml").write_text(to_toml(a3c.Config(env=env).saved()))
+    assert plot.main(["runs/a", "--out", "p.svg"]) == 0
+    picture = (tmp_path / "p.svg").read_text()
+    is_sticky = env.endswith("v5")
+    assert ("async-rl" in picture or "rl-trained-agents" in picture) != is_sticky
+
+
 @pytest.mark.parametrize(
     ("command", "line", "cause"),
     [
