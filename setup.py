@@ -42,7 +42,7 @@ def extension(name: str, folder: Path) -> Extension:
 setup(
     ext_modules=[
         extension("a3c.engines.native._kernels", Path("a3c/engines/native/kernels")),
-        extension("envs._frames", Path("envs")),
+        extension("envs.atari._frames", Path("envs/atari/preprocessing")),
     ],
     cmdclass={"build_ext": BuildPerInstructionSet},
 )

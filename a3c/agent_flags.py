@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from a3c.cli import REPEATABLE, Arguments
 
 if TYPE_CHECKING:
-    from a3c.runtime.agent import Agent
+    from a3c.evaluation.agent import Agent
 
 _CHANGES = {
     "env": "play this task instead; needed again for one from a module",
@@ -27,6 +27,6 @@ def add_agent(arguments: Arguments) -> None:
 
 
 def load_agent(options: argparse.Namespace) -> "Agent":
-    from a3c.runtime.agent import Agent
+    from a3c.evaluation.agent import Agent
 
     return Agent(options.agent, **{name: value for name in _CHANGES if (value := getattr(options, name)) is not None})

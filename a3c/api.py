@@ -15,10 +15,10 @@ from gymnasium.envs.registration import EnvSpec
 from a3c.config import Config
 from a3c.errors import RunFailed
 from a3c.own_envs import path_without_other_envs
-from a3c.runtime.result import Result
+from a3c.supervisor.result import Result
 
 if TYPE_CHECKING:
-    from a3c.runtime.agent import Agent
+    from a3c.evaluation.agent import Agent
 
 
 def run(
@@ -73,7 +73,7 @@ def load(agent: str | Path, **changes: Any) -> "Agent":
 
     A checkpoint never runs code, so pass `env`, `wrappers`, `model`, `env_fn` or `model_fn` again if it was yours.
     """
-    from a3c.runtime.agent import Agent
+    from a3c.evaluation.agent import Agent
 
     return Agent(agent, **changes)
 

@@ -22,7 +22,7 @@ def main(words: Sequence[str] | None = None) -> int:
 def _bench(words: Sequence[str] | None) -> None:
     from a3c.config import Config, flag
     from a3c.flags import add_settings, given_settings
-    from a3c.runtime.machine import cpu_name, inspect_machine
+    from a3c.supervisor.machine import cpu_name, inspect_machine
 
     arguments = Arguments("bench", __doc__, usage="%(prog)s [--env ID] [--workers N] [--seconds T] [--json] ...")
     arguments.add_value("--seconds", values.duration(), "the length of each measurement [10]", 10.0)
@@ -50,8 +50,8 @@ def _bench(words: Sequence[str] | None) -> None:
 def _measure(given: dict[str, Any], options: argparse.Namespace) -> dict[str, Any]:
     from a3c.api import run
     from a3c.config import Config
-    from a3c.runtime.files import read_rows
-    from a3c.runtime.speed import emulator_ceiling, speed_of_run
+    from a3c.store.files import read_rows
+    from a3c.supervisor.speed import emulator_ceiling, speed_of_run
 
     period = options.seconds / (_REPORTS - 1)
     with tempfile.TemporaryDirectory() as folder:

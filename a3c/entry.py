@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from a3c.errors import BadInput, RunFailed
 from a3c.own_process import own_process
-from a3c.runtime.forkserver import ensure_forkserver
-from a3c.runtime.result import Result
-from a3c.runtime.signals import Overdue, StopRequest, signal_on_close
+from a3c.processes.forkserver import ensure_forkserver
+from a3c.processes.signals import Overdue, StopRequest, signal_on_close
+from a3c.supervisor.result import Result
 
 if TYPE_CHECKING:
-    from a3c.runtime.child import Cluster
+    from a3c.processes.child import Cluster
 
 
 def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
@@ -24,8 +24,8 @@ def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
             ensure_forkserver()
         except OSError as error:
             raise BadInput(f"cannot start processes here ({error}): check `ulimit -a`, or use --workers 0") from None
-    from a3c.runtime.launch import prepare
-    from a3c.runtime.supervisor import Supervisor
+    from a3c.supervisor.launch import prepare
+    from a3c.supervisor.supervisor import Supervisor
 
     return Supervisor(prepare(given, _join_cluster), stop).run()
 
@@ -54,6 +54,6 @@ def serve(answer_end: int) -> None:
         outcome = error
     except Overdue:
         outcome = RunFailed("the run was stopped before it had started")
-    stop.heed()
+    stop.acknowledge()
     with contextlib.suppress(BrokenPipeError), os.fdopen(answer_end, "wb") as stream:
         pickle.dump(outcome, stream)

@@ -27,7 +27,7 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    from a3c.runtime.devices import choose_device
+    from a3c.workers.devices import choose_device
 
     device, warning = choose_device(options.device)
     if warning:

@@ -10,7 +10,7 @@ from a3c.config import ATARI_RECIPE, SETTINGS, Config, flag, parse_settings, rec
 from a3c.config_file import read_settings
 from a3c.errors import BadInput
 from a3c.values import path
-from envs.names import is_unknown, unknown_id_message
+from envs.atari.names import is_unknown, unknown_id_message
 from envs.task import TaskError
 
 

@@ -12,7 +12,7 @@ from a3c.cli import Arguments, check_output, run_command
 from a3c.errors import BadInput, require_extra
 
 if TYPE_CHECKING:
-    from a3c.runtime.agent import Agent
+    from a3c.evaluation.agent import Agent
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -32,7 +32,7 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
 def _play(options: argparse.Namespace) -> None:
     file = check_output(options.video or _new_name(Path(options.agent).resolve().stem), (".mp4", ".gif"))
     require_extra("video", "av", "PIL")
-    from a3c.runtime.video import write_video
+    from a3c.evaluation.video import write_video
 
     game = _Game(load_agent(options), options)
     write_video(file, game.frames(), game.fps)

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from a3c import values
 from a3c.cli import Arguments, run_command
 from a3c.errors import BadInput
-from a3c.runtime.files import hold_lock
-from a3c.runtime.signals import StopRequest
+from a3c.processes.signals import StopRequest
+from a3c.store.files import hold_lock
 
 if TYPE_CHECKING:
     from a3c.trials.design import Design
@@ -47,7 +47,7 @@ def _parse(words: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, A
 
 
 def _sweep(options: argparse.Namespace, given: dict[str, Any]) -> int:
-    from a3c.runtime.machine import inspect_machine
+    from a3c.supervisor.machine import inspect_machine
     from a3c.trials.process import train_command
     from a3c.trials.report import write_report
     from a3c.trials.running import run_trials
@@ -108,7 +108,7 @@ def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "
 
 
 def _check_tasks(design: "Design") -> None:
-    from envs.names import is_unknown, unknown_id_message
+    from envs.atari.names import is_unknown, unknown_id_message
 
     tasks = {(design.settings | trial.varied).get("env", "Breakout") for trial in design.trials}
     if problems := [unknown_id_message(task) for task in sorted(tasks) if is_unknown(task)]:
@@ -116,7 +116,7 @@ def _check_tasks(design: "Design") -> None:
 
 
 def _places(cores_each: int, nodes: list[int], on_ray: bool) -> list["Place"]:
-    from a3c.runtime.machine import inspect_machine
+    from a3c.supervisor.machine import inspect_machine
     from a3c.trials.process import TrialProcess
 
     if not (count := sum(cores // cores_each for cores in nodes)):

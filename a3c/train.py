@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from a3c.cli import Arguments, run_command
-from a3c.runtime.signals import StopRequest
+from a3c.processes.signals import StopRequest
 
 _EPILOG = "Defaults, in brackets, are those for Atari. --no-NAME turns a switch off."
 
@@ -13,7 +13,7 @@ _EPILOG = "Defaults, in brackets, are those for Atari. --no-NAME turns a switch 
 def main(words: Sequence[str] | None = None) -> int:
     stop = StopRequest(insists=True)  # first, so that a signal during the slow imports also ends in a checkpoint
     status = run_command(lambda: _train(words, stop))
-    stop.heed()
+    stop.acknowledge()
     return 128 + stop.signal if stop.signal and status not in (1, 2) else status
 
 

@@ -15,8 +15,8 @@ from statistics import median
 from unittest import mock
 
 import a3c
-from a3c.runtime.machine import cpu_name
-from a3c.runtime.speed import emulator_ceiling, speed_of_run
+from a3c.supervisor.machine import cpu_name
+from a3c.supervisor.speed import emulator_ceiling, speed_of_run
 from envs import atari_protocol
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from a3c.runtime.files import read_rows
-from a3c.runtime.speed import speed_of_run
+from a3c.store.files import read_rows
+from a3c.supervisor.speed import speed_of_run
 
 
 def measure(folder: Path) -> None:

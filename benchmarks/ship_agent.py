@@ -4,8 +4,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from a3c.runtime.agent import SHIPPED
-from a3c.runtime.checkpoint import Checkpoint
+from a3c.evaluation.agent import SHIPPED
+from a3c.store.checkpoint import Checkpoint
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

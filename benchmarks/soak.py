@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from a3c.runtime.files import Row, read_rows
+from a3c.store.files import Row, read_rows
 
 CHECKPOINT_SECONDS, WORKERS = 20, 2
 FLAGS = f"--workers {WORKERS} --resume-if-exists --steps 1G --report-every 1 --eval-every 20 --eval-episodes 2"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from a3c.runtime.files import read_rows
+from a3c.store.files import read_rows
 
 
 def seconds_to_solve(options: argparse.Namespace, seed: int, folder: Path) -> float:

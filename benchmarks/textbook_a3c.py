@@ -66,16 +66,16 @@ def measure(game: str, workers: int, seconds: float) -> float:
     )
     optimizer, steps = SharedRMSprop(shared.parameters()), torch.zeros(workers).share_memory_()
     context = torch.multiprocessing.get_context("fork")
-    crew = [context.Process(target=work, args=(game, i, shared, optimizer, steps[i])) for i in range(workers)]
-    for process in crew:
+    children = [context.Process(target=work, args=(game, i, shared, optimizer, steps[i])) for i in range(workers)]
+    for process in children:
         process.start()
-    while steps.min() < 100 and all(process.is_alive() for process in crew):
+    while steps.min() < 100 and all(process.is_alive() for process in children):
         time.sleep(0.1)
     before, began = steps.sum().item(), time.monotonic()
     time.sleep(seconds)
     speed = (steps.sum().item() - before) / (time.monotonic() - began)
-    healthy = all(process.is_alive() for process in crew)
-    for process in crew:
+    healthy = all(process.is_alive() for process in children)
+    for process in children:
         process.kill()
     if not healthy:
         raise SystemExit("a worker died")

@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 
 from envs.actions import Actions
-from envs.atari_wrappers import Piped, caveats_of, emulator_of
-from envs.names import unknown_id_message
+from envs.atari.names import unknown_id_message
+from envs.atari.wrapped import Piped, caveats_of, emulator_of
 from envs.observations import Observations
 from envs.task import Action, Outcome, TaskError, TaskSpec
 

@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from a3c.guard import force_single_thread
-from a3c.runtime.signals import STOP_SIGNALS
+from a3c.processes.signals import STOP_SIGNALS
 
 force_single_thread()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from a3c.runtime.files import read_rows
+from a3c.store.files import read_rows
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path])}
 QUICK = "--report-every 0.2 --checkpoint-every 0.5 --eval-every 0 --eval-device cpu --workers 2 --steps 1G"
@@ -83,7 +83,7 @@ class Live:
         (server,) = (helper for helper in self.parent().children() if helper.children())
         return server
 
-    def crew(self):
+    def children(self):
         """The forkserver's children, oldest first: the workers in order, the evaluator, then any successors."""
         helpers = self.parent().children()
         children = [child for helper in helpers for child in helper.children() if not gone(child)]

@@ -8,7 +8,7 @@ import torch
 
 from a3c.algorithms import ActorCritic, Categorical, Gaussian, MultiCategorical, Rollout, generalised_advantages
 from a3c.models import Moments, Normalisers
-from a3c.runtime.seeds import Stream, stream
+from a3c.seeds import Stream, stream
 
 
 def column(*values):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from live import ENVIRONMENT, wait_for
 
-from a3c.runtime.files import read_rows
+from a3c.store.files import read_rows
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -13,8 +13,8 @@ import torch
 from rig import run_here
 
 import a3c
-from a3c.runtime.files import read_rows
-from a3c.runtime.launch import prepare
+from a3c.store.files import read_rows
+from a3c.supervisor.launch import prepare
 
 SAMPLES = Path(__file__).parent / "data"
 
@@ -128,7 +128,7 @@ def test_a_kill_in_the_middle_of_a_write_leaves_the_last_file(tmp_path):
     (file := tmp_path / "latest.pt").write_bytes(b"the last good one")
     script = f"""
 import pathlib, resource, signal
-from a3c.runtime.files import replace_file
+from a3c.store.files import replace_file
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # so the kernel ends this process at its 1000th byte
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))

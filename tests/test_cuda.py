@@ -8,7 +8,7 @@ import torch
 from live import Live
 from rig import build, run_here
 
-from a3c.runtime.evaluation import HORIZON, make_player
+from a3c.evaluation.games import HORIZON, make_player
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -33,7 +33,7 @@ def test_only_the_evaluator_touches_the_gpu_and_it_falls_back_to_the_cpu(tmp_pat
 
     with Live(tmp_path, "--env faulty:Faulty-v0 --eval-every 0.1 --eval-device auto --eval-cpu-share 1") as run:
         run.wait_to_say("evaluation at")
-        *_, evaluator = run.crew()
+        *_, evaluator = run.children()
         assert [process for process in (run.parent(), *run.family()) if uses_gpu(process)] == [evaluator]
         run.order(evaluator, "fill the GPU")
         run.wait_to_say("OutOfMemoryError")

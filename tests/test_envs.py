@@ -8,8 +8,9 @@ import torch
 from ale_py import Action, roms
 from gymnasium.utils.env_checker import check_env
 
-from envs import AtariEnv, AtariGame, AtariProtocol, TaskError, atari_protocol, frames
-from envs.atari import load_emulator
+from envs import AtariEnv, AtariGame, AtariProtocol, TaskError, atari_protocol
+from envs.atari import frames
+from envs.atari.game import load_emulator
 
 UNSUPPORTED = {"combat", "joust", "maze_craze", "warlords"}
 

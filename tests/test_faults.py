@@ -12,7 +12,7 @@ import torch
 from live import Live, command, gone, wait_for
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from a3c.runtime.checkpoint import Checkpoint
+from a3c.store.checkpoint import Checkpoint
 
 FAULTY = "--env faulty:Faulty-v0"
 
@@ -40,7 +40,7 @@ def test_a_signal_in_training_ends_in_a_checkpoint(tmp_path, number, send):
 @pytest.mark.parametrize("moment", ["imports", "workers"])
 def test_a_signal_during_start_up_ends_in_a_checkpoint(tmp_path, moment):
     with Live(tmp_path, "--env Pong") as run:
-        wait_for(run.family if moment == "imports" else run.crew, "the first children")
+        wait_for(run.family if moment == "imports" else run.children, "the first children")
         os.killpg(run.process.pid, signal.SIGTERM)
         assert_stopped_cleanly(run, signal.SIGTERM)
 
@@ -77,7 +77,7 @@ def test_each_fault_of_a_worker_is_named_and_survived(tmp_path):
             signal.SIGSTOP: "hung",
         }
         for count, (fault, cause) in enumerate(faults.items(), start=1):
-            victim = run.crew()[-1]
+            victim = run.children()[-1]
             run.order(victim, fault) if isinstance(fault, str) else victim.send_signal(fault)
             run.wait_to_say("restarting it", count)
             assert re.findall("warning: (worker .*)", run.said)[-1].startswith(f"worker 1 {cause}")
@@ -89,7 +89,7 @@ def test_each_fault_of_a_worker_is_named_and_survived(tmp_path):
         run.forkserver().kill()
         run.wait_to_say("restarting it", len(faults) + 2)
         run.wait_to_train()
-        assert len(run.crew()) == 2
+        assert len(run.children()) == 2
         run.stop()
 
 
@@ -112,7 +112,7 @@ def test_training_outlives_its_evaluator(tmp_path):
             run.wait_to_say("episodes at a time", count + 1)
             evaluations = len(run.rows("evals"))
             wait_for(lambda n=evaluations: len(run.rows("evals")) > n + 1, "evaluations")
-            run.order(run.crew()[-1], fault)
+            run.order(run.children()[-1], fault)
         run.wait_to_say("training goes on without evaluations")
         run.wait_to_train()
         run.stop()
@@ -124,7 +124,7 @@ def test_nan_and_infinity_are_dropped_counted_and_reported(tmp_path):
     with Live(tmp_path, FAULTY) as run:
         run.wait_to_train()
         for fault, source in [("nan observation", "observation"), ("infinite reward", "reward")]:
-            run.order(run.crew()[0], fault)
+            run.order(run.children()[0], fault)
             run.wait_to_say(f"a NaN or an infinity in the {source}: ")
         run.wait_to_train()
         run.stop()
@@ -139,7 +139,7 @@ def test_a_killed_run_leaves_nothing_behind_and_goes_on_as_one_curve(tmp_path):
         second = command("train", "--env", "CartPole-v1", "--resume", first.folder)
         assert (second.returncode, "another process is training" in second.stderr) == (2, True)
 
-        *workers, evaluator = first.crew()
+        *workers, evaluator = first.children()
         evaluator.suspend()  # no more evaluations, so no more checkpoints, and the logs run ahead
         first.wait_to_train()
         first.wait_to_train()

@@ -35,7 +35,7 @@ def test_importing_changes_no_global_state_and_each_package_stands_alone():
         "state = lambda: (dict(os.environ), torch.get_num_threads(), signal.getsignal(2), signal.getsignal(15))",
         "before = state()",
         "import shared_optim; assert 'a3c' not in sys.modules",
-        "import a3c, a3c.train, a3c.runtime.worker; a3c.Config, a3c.load",
+        "import a3c, a3c.train, a3c.workers.worker; a3c.Config, a3c.load",
         "assert state() == before",
     )
     assert done.returncode == 0, done.stderr

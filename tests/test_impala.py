@@ -16,13 +16,13 @@ from rig import build, run_here
 import a3c
 from a3c.algorithms import impala, vtrace
 from a3c.engines import make_engine
-from a3c.runtime.actor import Actor
-from a3c.runtime.channel import SLOTS, Channel
-from a3c.runtime.files import read_rows
-from a3c.runtime.learner import Learner
-from a3c.runtime.receiver import Receiver
-from a3c.runtime.sender import Sender
-from a3c.runtime.sizes import record_for
+from a3c.rollouts.channel import SLOTS, Channel
+from a3c.rollouts.collector import Actor
+from a3c.rollouts.receiver import Receiver
+from a3c.rollouts.sender import Sender
+from a3c.store.files import read_rows
+from a3c.supervisor.sizes import record_for
+from a3c.trainers.learner import Learner
 
 RLAX = json.loads((Path(__file__).parent / "data/vtrace.json").read_text())
 
@@ -190,7 +190,7 @@ def test_it_learns_from_old_rollouts_unless_it_may_not_use_them(tmp_path, capsys
 def test_a_killed_actor_and_a_killed_learner_are_replaced(tmp_path):
     with Live(tmp_path, "--env CartPole-v1 --algorithm impala --learner-device cpu") as run:
         run.wait_to_train()
-        actor, _, learner = run.crew()
+        actor, _, learner = run.children()
         actor.kill()
         learner.kill()
         run.wait_to_say("worker 0 was killed")

@@ -14,7 +14,7 @@ from a3c.engines.native import layers
 from a3c.engines.native.engine import NativeEngine
 from a3c.engines.native.loading import instruction_sets, load_kernels
 from a3c.models import Network
-from envs import frames
+from envs.atari import frames
 from shared_optim import SharedRMSprop
 
 

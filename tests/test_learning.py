@@ -11,7 +11,8 @@ from rig import run_here
 import a3c
 from a3c.algorithms import ActorCritic
 from a3c.engines import engine
-from a3c.runtime import actor, worker
+from a3c.rollouts import collector as actor
+from a3c.workers import worker
 from envs import GymTask
 from shared_optim import SharedRMSprop
 

@@ -16,9 +16,10 @@ from rig import run_here
 
 from a3c.config import Config
 from a3c.errors import BadInput
-from a3c.runtime import devices, health
-from a3c.runtime.machine import Machine, inspect_machine
-from a3c.runtime.plan import Footprint, make_plan
+from a3c.supervisor import health
+from a3c.supervisor.machine import Machine, inspect_machine
+from a3c.supervisor.plan import Footprint, make_plan
+from a3c.workers import devices
 
 MIB = 2**20
 FOOTPRINT = Footprint(weights=3 * MIB, statistics=3 * MIB, lane=5 * MIB)

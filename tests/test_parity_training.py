@@ -13,7 +13,7 @@ from a3c import train
 from a3c.config import parse_settings
 from a3c.errors import BadInput
 from a3c.parity import compare
-from a3c.runtime.launch import prepare
+from a3c.supervisor.launch import prepare
 
 SMALL = "--env CartPole-v1 --hidden 4 --t-max 4 --workers 0 --envs-per-worker 3 --steps 36 --eval-every 0"
 DQN = "--algorithm double-dqn --replay-start 12 --replay-size 300 --batch-size 5"

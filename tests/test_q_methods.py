@@ -15,12 +15,12 @@ import a3c
 from a3c.algorithms import QLearning, Rollout
 from a3c.config import Q_METHODS, Config
 from a3c.engines import make_engine
-from a3c.runtime.actor import Actor
-from a3c.runtime.files import read_rows
-from a3c.runtime.launch import prepare
-from a3c.runtime.q_parts import Exploration, SharedTarget
-from a3c.runtime.replay import Remembered, Replay, bytes_per_step
-from a3c.runtime.tasks import make_task
+from a3c.rollouts.collector import Actor
+from a3c.rollouts.replay import Remembered, Replay, bytes_per_step
+from a3c.store.files import read_rows
+from a3c.supervisor.launch import prepare
+from a3c.tasks.making import make_task
+from a3c.trainers.q_parts import Exploration, SharedTarget
 
 RLAX = json.loads((Path(__file__).parent / "data/q_losses.json").read_text())
 RAW = {"normalize_rewards": False, "normalize_observations": False}

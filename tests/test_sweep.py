@@ -14,7 +14,7 @@ import pytest
 from live import ENVIRONMENT, command, wait_for
 
 from a3c import sweep
-from a3c.runtime.files import read_rows
+from a3c.store.files import read_rows
 from a3c.trials.design import Design, make_design
 from a3c.trials.statistics import best_tenth, bootstrap_interval, interquartile_mean
 

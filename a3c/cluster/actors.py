@@ -11,10 +11,10 @@ from typing import Any
 import ray
 
 from a3c.cluster.host import Host, Played, flat_weights
-from a3c.runtime.board import Board, Order
-from a3c.runtime.child import Fault
-from a3c.runtime.role import Message
-from a3c.runtime.worker import WorkerJob
+from a3c.processes.child import Fault
+from a3c.processes.counters import Command, Counters
+from a3c.processes.role import Message
+from a3c.workers.worker import WorkerJob
 
 _IN_FLIGHT = 2  # so that an actor plays on while its last rollout travels
 _LEAST_START_SECONDS = 120.0
@@ -25,8 +25,8 @@ class RayCluster:
         self.cpus = sum(cpus_by_node)
         self._weights: tuple[int, Any] = (-1, None)
 
-    def spawn(self, job: Any, board: Board, row: int, hang_timeout: float) -> "RayChild":
-        return RayChild(self, job, board, row, hang_timeout)
+    def spawn(self, job: Any, counters: Counters, row: int, hang_timeout: float) -> "RayChild":
+        return RayChild(self, job, counters, row, hang_timeout)
 
     def weights(self, job: WorkerJob, version: int) -> Any:
         """One object for all actors that ask between two updates, so a node fetches it once."""
@@ -36,9 +36,15 @@ class RayCluster:
 
 
 class RayChild:
-    def __init__(self, cluster: RayCluster, job: WorkerJob, board: Board, row: int, hang_timeout: float) -> None:
+    def __init__(self, cluster: RayCluster, job: WorkerJob, counters: Counters, row: int, hang_timeout: float) -> None:
         assert job.channel
-        self._cluster, self._job, self._board, self._row, self._hang_timeout = cluster, job, board, row, hang_timeout
+        self._cluster, self._job, self._counters, self._row, self._hang_timeout = (
+            cluster,
+            job,
+            counters,
+            row,
+            hang_timeout,
+        )
         self._channel = job.channel
         # After the loss of a node there may be no CPU to reserve. Sharing one is better than waiting for ever.
         cpus = int(not job.attempt or ray.available_resources().get("CPU", 0) >= 1)
@@ -60,8 +66,8 @@ class RayChild:
                 return messages
         if not self._calls or self._channel.free_slot() is None:  # it is we who keep the actor waiting
             self._answered_at = time.monotonic()
-        while self.ready and len(self._calls) < _IN_FLIGHT and self._board.orders[Order.TRAIN]:
-            version, due = self._board.total("updates"), self._asked % self._job.config.refresh_every == 0
+        while self.ready and len(self._calls) < _IN_FLIGHT and self._counters.commands[Command.TRAIN]:
+            version, due = self._counters.total("updates"), self._asked % self._job.config.refresh_every == 0
             self._calls.append(
                 self._actor.play.remote(self._cluster.weights(self._job, version) if due else None, version)
             )
@@ -89,8 +95,10 @@ class RayChild:
             return []
         slot.reshape(1).view("B")[:] = played.record
         self._channel.publish()
-        self._board.add(self._row, played.counts)
-        return [message | {"steps": self._job.first_step + self._board.total("steps")} for message in played.messages]
+        self._counters.add(self._row, played.counts)
+        return [
+            message | {"steps": self._job.first_step + self._counters.total("steps")} for message in played.messages
+        ]
 
 
 def _explain(error: Exception) -> Fault:

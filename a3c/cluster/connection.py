@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 from a3c.errors import BadInput, require_extra
-from a3c.runtime.signals import STOP_SIGNALS
+from a3c.processes.signals import STOP_SIGNALS
 
 _ANSWER_SECONDS = 18
 

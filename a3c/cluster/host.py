@@ -1,4 +1,4 @@
-"""What runs in a Ray actor: the same worker as ever, with a board, a model and a channel of its own.
+"""What runs in a Ray actor: the same worker as ever, with counters, a model and a channel of its own.
 
 It imports little until it is called, so that the guard goes first, and `envs` is ours.
 """
@@ -21,23 +21,23 @@ class Host:
     def start(self, pickled_job: bytes, record_type: Any, path: list[str]) -> None:
         sys.path += [entry for entry in path if entry not in sys.path]  # for the user's modules, on a shared disk
         with own_process():
-            from a3c.runtime.board import Board, Order
-            from a3c.runtime.channel import Channel
-            from a3c.runtime.role import Link
+            from a3c.processes.counters import Command, Counters
+            from a3c.processes.role import Link
+            from a3c.rollouts.channel import Channel
 
             self._job = job = replace(pickle.loads(pickled_job), channel=Channel(record_type))
             self._weights = flat_weights(job.model.share_memory(), job.normalisers.share_memory())
-            self._board, self._messages = Board(2), list[dict[str, Any]]()
-            self._board.orders[Order.TRAIN] = 1
-            self._worker = job.start(Link(self._board, 0, self._messages.append))
+            self._counters, self._messages = Counters(2), list[dict[str, Any]]()
+            self._counters.commands[Command.TRAIN] = 1
+            self._worker = job.start(Link(self._counters, 0, self._messages.append))
 
     def play(self, weights: list[Any] | None, version: int) -> Played:
         for ours, theirs in zip(self._weights, weights or (), strict=bool(weights)):
             ours[:] = theirs
-        self._board.add(1, {"updates": version - self._board.total("updates")})
+        self._counters.add(1, {"updates": version - self._counters.total("updates")})
         self._worker.advance()
-        counts = self._board.totals() | {"updates": 0.0}
-        self._board.add(0, {name: -count for name, count in counts.items()})
+        counts = self._counters.totals() | {"updates": 0.0}
+        self._counters.add(0, {name: -count for name, count in counts.items()})
         record = self._job.channel.oldest().reshape(1).view("B").copy()
         self._job.channel.release()
         messages, self._messages[:] = self._messages.copy(), []

@@ -9,7 +9,7 @@ from typing import Any
 
 import ray
 
-from a3c.runtime.files import replace_file
+from a3c.store.files import replace_file
 from a3c.trials.process import LOG, TrialProcess
 
 _FETCH_EVERY = 60.0  # seconds between copies of a running trial's folder, which is what a lost node can cost

@@ -11,7 +11,7 @@ import numpy as np
 
 from a3c.config_file import read_settings
 from a3c.errors import BadInput
-from a3c.runtime.files import read_rows
+from a3c.store.files import read_rows
 from envs import atari_protocol
 
 AXES = {"steps": ("steps", 1), "hours": ("seconds", 3600), "core-hours": ("cpu_seconds", 3600)}

@@ -12,7 +12,7 @@ import numpy as np
 
 from a3c.config import SETTINGS, Config, canonical, flag, parse_settings
 from a3c.errors import BadInput
-from a3c.runtime.files import replace_file
+from a3c.store.files import replace_file
 
 FILE, VERSION = "sweep.json", 1
 MOST_TRIALS = 10_000

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from a3c.runtime.files import read_rows
-from a3c.runtime.signals import StopRequest
+from a3c.processes.signals import StopRequest
+from a3c.store.files import read_rows
 from a3c.trials.design import Design, Trial
 from a3c.trials.process import LOG
 

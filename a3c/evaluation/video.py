@@ -1,0 +1,43 @@
+"""RGB frames as an MP4 or a GIF. Needs the `video` extra."""
+
+import io
+import itertools
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+from a3c.errors import RunFailed
+from a3c.store.files import replace_file
+
+_LEAST_HEIGHT = 400  # players blur a small picture when they enlarge it
+
+
+def write_video(file: Path, frames: Iterator[np.ndarray], fps: float) -> None:
+    buffer = io.BytesIO()
+    (_write_gif if file.suffix.lower() == ".gif" else _write_mp4)(buffer, frames, fps)
+    try:
+        replace_file(file, buffer.getvalue())
+    except OSError as error:
+        raise RunFailed(f"cannot write {file}: {error.strerror}") from None
+
+
+def _write_gif(buffer: io.BytesIO, frames: Iterator[np.ndarray], fps: float) -> None:
+    images = (Image.fromarray(frame.copy()) for frame in frames)
+    next(images).save(buffer, "GIF", save_all=True, append_images=images, duration=max(20, 1000 / fps), loop=0)
+
+
+def _write_mp4(buffer: io.BytesIO, frames: Iterator[np.ndarray], fps: float) -> None:
+    first = next(frames)
+    zoom = -(-_LEAST_HEIGHT // len(first))
+    height, width = (zoom * side // 2 * 2 for side in first.shape[:2])  # H.264 halves both for the colours
+    with av.open(buffer, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1000), {"preset": "veryfast"})
+        stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
+        for frame in itertools.chain([first], frames):
+            picture = frame.repeat(zoom, axis=0).repeat(zoom, axis=1)[:height, :width, :3]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")))
+        container.mux(stream.encode())

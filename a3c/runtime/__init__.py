@@ -1,1 +1,0 @@
-"""Processes and files: the supervisor, its workers and evaluator, checkpoints and metrics."""

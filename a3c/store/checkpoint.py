@@ -1,0 +1,176 @@
+"""The one checkpoint format: plain data that `torch.load(..., weights_only=True)` opens."""
+
+import copy
+import io
+import warnings
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from a3c.config import Config, flag, parse_settings
+from a3c.errors import BadInput, RunFailed
+from a3c.models import Model, Normalisers
+from a3c.store.files import replace_file
+from envs import TaskSpec
+from shared_optim import SharedOptimizer
+
+FORMAT, VERSION = "hogwild-a3c", 1
+WINDOW = 100
+
+
+@dataclass
+class Progress:
+    """The counters that go on after a resume."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    episodes: int = 0
+    recent_scores: list[float] = field(default_factory=list)
+    evaluations: int = 0
+
+    @property
+    def score(self) -> float | None:
+        """The mean of the last 100 episodes."""
+        return sum(self.recent_scores) / len(self.recent_scores) if self.recent_scores else None
+
+    def add_episode(self, score: float | None) -> None:
+        self.episodes += 1
+        if score is not None:
+            self.recent_scores.append(score)
+            del self.recent_scores[:-WINDOW]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    settings: dict[str, Any]
+    protocol: dict[str, Any] | None
+    task: TaskSpec
+    model: dict[str, Tensor]
+    normalisers: dict[str, Tensor]
+    optimizer: dict[str, Any] | None
+    progress: Progress
+    target: dict[str, Tensor] | None = None  # the Q methods' target network
+    evaluation: dict[str, Any] | None = None  # in best.pt, the row of evals.jsonl that these weights earned
+
+    @classmethod
+    def capture(
+        cls,
+        config: Config,
+        task: TaskSpec,
+        model: Model,
+        normalisers: Normalisers,
+        optimizer: SharedOptimizer,
+        progress: Progress,
+        target: Model | None,
+    ) -> "Checkpoint":
+        """Copy a run's present state, while its workers go on."""
+        state = optimizer.state_dict()
+        checkpoint = cls(
+            settings=config.saved(),
+            protocol=asdict(config.protocol) if config.protocol else None,
+            task=task,
+            model=_copied(model.saved().state_dict()),
+            normalisers=_copied(normalisers.state_dict()),
+            optimizer=state | {"state": {index: _copied(tensors) for index, tensors in state["state"].items()}},
+            progress=copy.deepcopy(progress),
+            target=_copied(target.saved().state_dict()) if target else None,
+        )
+        if not checkpoint._is_finite():
+            raise RunFailed("the weights have overflowed, so they were not saved: start again with a lower --lr")
+        return checkpoint
+
+    def write(self, file: Path) -> None:
+        content = {"format": FORMAT, "version": VERSION, "steps": self.progress.steps}
+        buffer = io.BytesIO()
+        torch.save(content | vars(self) | {"progress": asdict(self.progress), "task": asdict(self.task)}, buffer)
+        replace_file(file, buffer.getvalue())
+
+    @classmethod
+    def read(cls, file: Path) -> "Checkpoint":
+        content = _load(file)
+        if not isinstance(content, dict) or content.get("format") != FORMAT:
+            raise BadInput(f"{file} is a torch file, but not a hogwild-a3c checkpoint")
+        if content.get("version") != VERSION:
+            raise BadInput(
+                f"{file} has format version {content.get('version')}, and this release reads up to {VERSION}: "
+                "it is from a newer hogwild-a3c, so upgrade"
+            )
+        try:
+            values = {item.name: content[item.name] for item in fields(cls) if item.name in content}
+            values |= {"progress": Progress(**values["progress"]), "task": TaskSpec(**values["task"])}
+            checkpoint = cls(**values)
+            finite = checkpoint._is_finite()
+            if problems := parse_settings(checkpoint.settings)[1]:
+                raise BadInput(*problems)
+        except BadInput as error:
+            raise BadInput(f"{file} has settings that this release cannot use, so it may be newer: {error}") from None
+        except (KeyError, TypeError, AttributeError) as error:
+            raise BadInput(f"{file} is incomplete ({type(error).__name__}: {error})") from None
+        if not finite:
+            raise BadInput(f"{file} holds values that are NaN or infinite")
+        return checkpoint
+
+    def config(self, changes: Mapping[str, Any]) -> Config:
+        """Return the saved settings with these changes. A module that only the file names is never imported."""
+        config = Config.restored(self.settings | dict(changes))
+        named = {name.removesuffix("_fn") for name, value in changes.items() if value is not None}
+        if missing := {name: value for name, value in config.code_settings().items() if name not in named}:
+            ways = [
+                f"{value[1:-1]}=... in Python" if "<" in value else f"{flag(name)} {value}"
+                for name, value in missing.items()
+            ]
+            raise BadInput(
+                f"this checkpoint was made with your own code, and a checkpoint may not run code: "
+                f"if you trust it, pass {' and '.join(ways)} again"
+            )
+        return config
+
+    def restore(self, model: Model, normalisers: Normalisers, optimizer: SharedOptimizer | None = None) -> None:
+        try:
+            model.saved().load_state_dict(self.model)
+            normalisers.load_state_dict(self.normalisers)
+            if optimizer:
+                if self.optimizer is None:
+                    raise ValueError("it has no optimiser statistics")
+                optimizer.load_state_dict(self.optimizer)
+        except (RuntimeError, ValueError, KeyError) as error:
+            raise BadInput(f"the checkpoint does not fit the model: {' '.join(str(error).split())}") from None
+
+    def check_task(self, task: TaskSpec) -> None:
+        if task != self.task:
+            raise BadInput(f"the checkpoint is for {self.task} ({self.task.pipeline}), but this task has {task}")
+
+    def _is_finite(self) -> bool:
+        statistics = [self.normalisers, *(self.optimizer["state"].values() if self.optimizer else [])]
+        finite = all(tensor.isfinite().all() for group in statistics for tensor in group.values())
+        # The user's model may well hold a mask of -inf.
+        return finite and all((tensor.isfinite() | (tensor == -torch.inf)).all() for tensor in self.model.values())
+
+
+def _copied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Private copies in torch's standard layout. Saving a view would save the whole shared buffer."""
+    return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+
+
+def _load(file: Path) -> object:
+    try:
+        # One handle for both readers, since a live run may replace the file between them.
+        with file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+            if zipfile.ZipFile(stream).testzip():  # torch does not look at the checksums
+                raise zipfile.BadZipFile
+            stream.seek(0)
+            return torch.load(stream, map_location="cpu", weights_only=True)
+    except zipfile.BadZipFile:
+        raise BadInput(f"{file} is truncated, damaged or not a checkpoint at all") from None
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    except Exception:  # torch has many ways to refuse a file
+        raise BadInput(
+            f"{file} is not a hogwild-a3c checkpoint: it is not just plain data, so it was not loaded"
+        ) from None

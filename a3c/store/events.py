@@ -1,0 +1,43 @@
+"""TensorBoard's event file, from tensorboardX's records.
+
+`SummaryWriter` is not used: it writes from a thread that dies on a full disk, and its `flush` leaves its queue.
+"""
+
+import os
+import re
+import struct
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tensorboardX import summary
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.record_writer import masked_crc32c
+
+from a3c.store.files import Journal
+
+
+class Events:
+    def __init__(self, folder: Path) -> None:
+        # TensorBoard reads files in the order of their names, even if this launch's clock is behind the last one's.
+        stamps = (re.match(r"events\.out\.tfevents\.(\d+)", file.name) for file in folder.iterdir())
+        stamp = max([int(time.time()), *(int(match[1]) + 1 for match in stamps if match)])
+        self.journal = Journal(folder / f"events.out.tfevents.{stamp}.{os.getpid()}")
+        self._add(file_version="brain.Event:2")
+
+    def begin(self, steps: int, config_toml: str) -> None:
+        """Have TensorBoard forget what lies past `steps`. It ignores the first such marker, so every launch has one."""
+        self._add(step=steps + 1, session_log=SessionLog(status=SessionLog.START))
+        self._add(step=steps, summary=summary.text("config", re.sub("(?m)^", "    ", config_toml)))
+
+    def scalars(self, steps: int, values: Mapping[str, float]) -> None:
+        if values:
+            entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
+            self._add(step=steps, summary=Summary(value=entries))
+
+    def _add(self, **content: Any) -> None:
+        event = Event(wall_time=time.time(), **content).SerializeToString()
+        for part in (struct.pack("<Q", len(event)), event):
+            self.journal.add(part + struct.pack("<I", masked_crc32c(part)))

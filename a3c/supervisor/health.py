@@ -1,0 +1,94 @@
+"""Notice a run that goes on but no longer learns, and say so once."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import torch
+
+from a3c.models import Model, Network, Normalisers
+from a3c.processes.counters import FAULT_SOURCES
+from a3c.tasks.making import Sample
+from a3c.trainers.parts import sample_inputs
+
+LEAST_ENTROPY = 1e-3  # nats; two actions at 0.9999 and 0.0001 have this much
+LEAST_LIVE_SHARE = 0.02
+REWARDLESS_STEPS = 50_000
+MOST_WAITING = 0.3  # the share of its time that a worker may stand in line for a CPU
+MOST_TOO_OLD = 0.1
+_WAITING_WINDOW = 5.0
+_DEAD_UNITS_EVERY = 60.0
+
+
+class Health:
+    def __init__(self, model: Model, normalisers: Normalisers, sample: Sample, warn: Callable[[str], None]) -> None:
+        self._model, self._normalisers, self._sample, self._warn = model, normalisers, sample, warn
+        self._said: set[str] = set()
+        self._next_drop_warning = dict.fromkeys(FAULT_SOURCES, 1.0)
+        self._units_due = time.monotonic()
+        self._waits: dict[int, float] = {}
+        self._waits_read = time.monotonic()
+
+    def check_learning(self, scalars: Mapping[str, float], totals: Mapping[str, float]) -> None:
+        # A Gaussian has a least deviation, and an entropy of either sign.
+        if max(self._sample.spec.choices, default=0) > 1 and scalars.get("loss/entropy", LEAST_ENTROPY) < LEAST_ENTROPY:
+            self._once(
+                "entropy",
+                "the policy's entropy is at zero, so it has stopped exploring; unless the task is solved, "
+                "start again with a higher --entropy-weight or a lower --lr",
+            )
+        if totals["steps"] >= REWARDLESS_STEPS and not totals["rewards"]:
+            self._once(
+                "reward",
+                f"no reward has been seen in {totals['steps']:,.0f} steps, so there is nothing to learn from; "
+                "check that the task gives one, or try one whose rewards random play can find",
+            )
+        if totals["too_old"] > MOST_TOO_OLD * totals["received"]:
+            self._once(
+                "lag",
+                f"{totals['too_old'] / totals['received']:.0%} of the rollouts were too old to learn from; raise "
+                "--batch-size or --max-policy-lag, or lower the number of lanes or --refresh-every",
+            )
+        for source in FAULT_SOURCES:
+            if (dropped := totals[f"dropped_{source}"]) >= self._next_drop_warning[source]:
+                self._next_drop_warning[source] = 10 * dropped
+                remedy = "try a lower --lr, or smaller rewards and inputs" if source == "gradient" else "check the task"
+                self._warn(f"updates dropped so far for a NaN or an infinity in the {source}: {dropped:,.0f}; {remedy}")
+        if time.monotonic() >= self._units_due:
+            self._units_due = time.monotonic() + _DEAD_UNITS_EVERY
+            self._check_units()
+
+    def check_cores(self, pids: Iterable[int]) -> None:
+        if (window := time.monotonic() - self._waits_read) < _WAITING_WINDOW:
+            return
+        before, self._waits, self._waits_read = self._waits, {}, time.monotonic()
+        for pid in pids:
+            with contextlib.suppress(OSError):
+                self._waits[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+        waits = [self._waits[pid] - before[pid] for pid in self._waits.keys() & before.keys()]
+        if waits and (share := sum(waits) / len(waits) / window) > MOST_WAITING:
+            self._once(
+                "cores",
+                f"the cores are oversubscribed: workers wait for one {share:.0%} of the time; "
+                "stop what else is running, or lower --workers",
+            )
+
+    @torch.no_grad()
+    def _check_units(self) -> None:
+        model, inputs = self._model, sample_inputs(self._sample, self._normalisers)
+        if not isinstance(model, Network) or not (inputs != inputs[0]).any():
+            return  # one observation says little about a unit
+        for depth, activations in enumerate(model.activations(model.inputs(inputs)), start=1):
+            live = activations.transpose(0, 1).flatten(1).ne(0).any(dim=1)
+            if live.float().mean() < LEAST_LIVE_SHARE:
+                self._once(
+                    "units",
+                    f"{int((~live).sum())} of the {len(live)} units in layer {depth} are dead, "
+                    "so the network hardly sees its input; start again with a lower --lr",
+                )
+
+    def _once(self, topic: str, warning: str) -> None:
+        if topic not in self._said:
+            self._said.add(topic)
+            self._warn(warning)

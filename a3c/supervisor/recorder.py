@@ -1,0 +1,180 @@
+"""The only writer of a run's files, TensorBoard and terminal."""
+
+import platform
+import shlex
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from importlib import metadata
+
+from a3c.config_file import to_toml
+from a3c.errors import RunFailed
+from a3c.processes.counters import COUNTERS, Counters
+from a3c.store.checkpoint import Checkpoint, Progress
+from a3c.store.files import Row, replace_file
+from a3c.store.folder import VERSION
+from a3c.supervisor.display import Display
+from a3c.supervisor.header import header
+from a3c.supervisor.launch import Launch
+from a3c.supervisor.machine import cpu_name
+from a3c.supervisor.metrics import Usage, summarise
+from a3c.trainers.parts import learning_rate
+
+_PACKAGES = ("hogwild-a3c", "torch", "numpy", "gymnasium", "ale-py")
+
+
+class Recorder:
+    """Keeps `launch.progress` up to date."""
+
+    def __init__(self, launch: Launch, counters: Counters, display: Display) -> None:
+        self._launch, self._counters, self._display = launch, counters, display
+        self._config, self._folder, self._progress = launch.config, launch.folder, launch.progress
+        self._before = replace(launch.progress)
+        self._usage = Usage()
+        self._ticked: float | None = None
+        self._reported, self._reported_totals = replace(launch.progress), dict.fromkeys(COUNTERS, 0.0)
+        self._saved_steps = launch.progress.steps
+        self._failed_saves = 0
+        self._unsaved_best: Checkpoint | None = None
+        self.best_mean = launch.best_mean
+
+    def begin(self) -> None:
+        launch, config, folder = self._launch, self._config, self._folder
+        settings = to_toml(config.saved() | launch.plan.resolved() | {"engine": launch.engine})
+        folder.events.begin(self._progress.steps, settings)
+        folder.log("launches", _launch_row(launch))
+        try:
+            if not folder.latest.exists():  # first, so that a folder with any of a run's files can be resumed
+                launch.capture().write(folder.latest)
+            folder.rewind(self._progress)
+            replace_file(folder.path / "config.toml", settings.encode())
+            folder.flush()
+        except OSError as error:
+            raise RunFailed(_cannot_write(error)) from None
+        for line in header(launch):
+            self._display.say(line)
+        for warning in launch.warnings:
+            self._display.warn(warning)
+
+    def start_clock(self) -> None:
+        self._reported.cpu_seconds = self._before.cpu_seconds + self._usage.cpu_seconds()
+        self._ticked = time.monotonic()
+        self._display.update(self._progress)
+
+    def stop_clock(self) -> None:
+        self.tick()
+        self._ticked = None
+
+    def tick(self) -> None:
+        self._progress.steps = self._before.steps + self._counters.total("steps")
+        if self._ticked is not None:
+            now = time.monotonic()
+            self._progress.seconds, self._ticked = self._progress.seconds + now - self._ticked, now
+            self._display.update(self._progress)
+
+    def episode(self, row: Row) -> None:
+        self._progress.add_episode(row["score"])
+        self._folder.log("episodes", row)
+
+    def evaluation(self, snapshot: Checkpoint, scores: list[float], device: str, seed: int) -> None:
+        steps, mean = snapshot.progress.steps, sum(scores) / len(scores)
+        row = {"steps": steps, "mean": mean, "scores": scores, "device": device, "seed": seed}
+        self._folder.log("evals", row)
+        self._folder.events.scalars(steps, {"episode_score/evaluation": mean})
+        best = self.best_mean is None or mean >= self.best_mean
+        self._display.say(
+            f"evaluation at {steps:,} steps: {mean:,.1f} over {len(scores)} episodes{', the best' * best}"
+        )
+        if best:
+            self.best_mean, self._unsaved_best = mean, replace(snapshot, evaluation=row)
+        if best or steps > self._saved_steps:  # latest.pt is never behind a score, so a resume keeps them all
+            self.save()
+
+    def report(self, *, restarts: int, stopped: str | None = None) -> dict[str, float]:
+        """Log a row of progress, and return its scalars."""
+        progress, totals = self._measured(), self._counters.totals()
+        seconds = progress.seconds - self._reported.seconds
+        scalars = summarise({name: totals[name] - self._reported_totals[name] for name in totals}, seconds)
+        scalars["update/learning_rate"] = learning_rate(self._config, progress.steps)
+        scalars["system/restarts"] = restarts
+        if progress.score is not None:
+            scalars["episode_score/training"] = progress.score
+        if seconds > 0 and not stopped:
+            scalars["system/cpu_cores_busy"] = (progress.cpu_seconds - self._reported.cpu_seconds) / seconds
+            scalars["system/memory_mib"] = self._usage.memory_mib()
+        self._reported, self._reported_totals = replace(progress), totals
+
+        row: Row = {
+            "steps": progress.steps,
+            "frames": progress.steps * self._launch.sample.spec.frame_skip,
+            "seconds": round(progress.seconds, 3),
+            "cpu_seconds": round(progress.cpu_seconds, 2),
+            "episodes": progress.episodes,
+            "score": progress.score,
+            "scalars": {tag: float(f"{value:.5g}") for tag, value in scalars.items()},
+        }
+        self._folder.log("progress", row | ({"stopped": stopped} if stopped else {}))
+        self._folder.events.scalars(progress.steps, scalars)
+        if not stopped:
+            self._display.update(progress, report=True)
+            self._attempt(self._folder.flush)  # a failure is reported by the next `save`
+        return scalars
+
+    def save(self, *, keep: bool = False, last: bool = False) -> None:
+        """Write the logs and the checkpoints. A full disk may clear, so it ends the run only if it lasts."""
+        self._measured()
+        folder, checkpoint = self._folder, self._launch.capture()
+        errors = [self._attempt(folder.flush), self._attempt(lambda: checkpoint.write(folder.latest))]
+        if not errors[-1]:
+            self._saved_steps = checkpoint.progress.steps
+        if best := self._unsaved_best:
+            errors.append(self._attempt(lambda: best.write(folder.best)))
+            self._unsaved_best = best if errors[-1] else None
+        if keep:
+            errors.append(self._attempt(lambda: checkpoint.write(folder.path / f"step-{checkpoint.progress.steps}.pt")))
+
+        error = next(filter(None, errors), None)
+        self._failed_saves = self._failed_saves + 1 if error else 0
+        if error:
+            problem = f"{error}; latest.pt is intact, at step {self._saved_steps:,}"
+            if last or self._failed_saves > self._config.max_restarts:
+                raise RunFailed(problem)
+            self._display.warn(f"{problem}, and the next checkpoint will try again")
+
+    def _measured(self) -> Progress:
+        self.tick()
+        self._progress.cpu_seconds = self._before.cpu_seconds + self._usage.cpu_seconds()
+        return self._progress
+
+    @staticmethod
+    def _attempt(write: Callable[[], None]) -> str | None:
+        try:
+            write()
+        except OSError as error:
+            return _cannot_write(error)
+        return None
+
+
+def _cannot_write(error: OSError) -> str:
+    return f"cannot write {error.filename}: {error.strerror}"
+
+
+def _launch_row(launch: Launch) -> Row:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        versions[package] = next((found.version for found in metadata.distributions(name=package)), "unknown")
+    return {
+        "format": VERSION,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "steps": launch.progress.steps,
+        "command": shlex.join(sys.orig_argv),
+        "versions": versions,
+        "cpu": cpu_name(),
+        "engine": launch.engine,
+        "engine_detail": launch.engine_line,
+        "lanes": launch.plan.lanes,
+        "pipeline": launch.sample.spec.pipeline,
+        "protocol": asdict(launch.config.protocol) if launch.config.protocol else None,
+    }

@@ -1,0 +1,79 @@
+"""Which run a launch continues, what it may change, and what its user should know."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from a3c.config import SETTINGS, Config, flag, parse_settings
+from a3c.config_file import read_settings
+from a3c.errors import BadInput
+from a3c.store.checkpoint import Checkpoint
+from a3c.store.folder import run_files
+from a3c.trainers.parts import learning_rate
+from envs import atari_protocol
+
+_RESOLVED = ("workers", "envs_per_worker", "engine")  # config.toml has what "auto" came to
+
+
+def folder_to_resume(given: Mapping[str, Any]) -> Path | None:
+    if given.get("resume"):
+        path = Path(given["resume"])
+    elif given.get("resume_if_exists") and given.get("run_dir") and run_files(Path(given["run_dir"])):
+        path = Path(given["run_dir"])
+    else:
+        return None
+    if path.is_file():
+        raise BadInput(f"--resume takes a run's folder, such as {path.parent}, and goes on from its latest.pt")
+    if "latest.pt" not in (found := run_files(path)):
+        hint = "; to go on from best.pt, copy it to that name" if "best.pt" in found else ""
+        raise BadInput(f"there is no run to resume in {path}: it has no latest.pt{hint}")
+    return path
+
+
+def refuse_changes(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    def meaning(name: str, value: Any) -> Any:
+        if (name, value) == ("recipe", "auto"):
+            return saved[name]
+        return (name == "env" and atari_protocol(value)) or value
+
+    problems = [
+        f"{flag(name)} cannot change in a resumed run: it was {saved[name]}, and is now {value}"
+        for name, value in given.items()
+        if name in saved and SETTINGS[name].metadata["fixed"] and meaning(name, value) != meaning(name, saved[name])
+    ]
+    if problems:
+        raise BadInput(*problems)
+
+
+def refuse_unused(before: Config, now: Config) -> None:
+    if problems := [
+        why for name in SETTINGS if getattr(before, name) != getattr(now, name) and (why := now.why_unused(name))
+    ]:
+        raise BadInput(*problems)
+
+
+def resume_notices(before: Config, now: Config, steps: int) -> list[str]:
+    notices = [f"resuming at step {steps:,}"]
+    if now.steps != before.steps:
+        notices.append(
+            f"the budget goes from {before.steps:,} to {now.steps:,} steps, and with it the learning rate "
+            f"from {learning_rate(before, steps):.3g} to {learning_rate(now, steps):.3g}"
+        )
+    if now.algorithm == "double-dqn":
+        notices.append(f"the replay starts empty, so learning pauses for {now.replay_start:,} steps")
+    if steps >= now.steps:
+        notices.append(f"the budget of {now.steps:,} steps is spent: raise --steps to train on")
+    return notices
+
+
+def ignored_edits(folder: Path, saved: Checkpoint, given: Mapping[str, Any]) -> list[str]:
+    try:
+        listed, _ = parse_settings(read_settings(str(folder / "config.toml")))
+    except BadInput:  # it is only a record, and is about to be written anew
+        return []
+    edits = [
+        f"{flag(name)} {value}"
+        for name, value in listed.items()
+        if name not in (*given, *_RESOLVED) and value != saved.settings.get(name, value)
+    ]
+    return [f"a resume does not read config.toml; if you meant these, pass them: {' '.join(edits)}"] if edits else []

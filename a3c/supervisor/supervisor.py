@@ -1,0 +1,225 @@
+"""One launch of a run, from the first checkpoint to the last."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from a3c.models import Moments
+from a3c.processes.counters import Command, Counters
+from a3c.processes.restarts import RestartingChild, stop_children
+from a3c.processes.signals import Overdue, StopRequest
+from a3c.store.checkpoint import WINDOW
+from a3c.store.files import read_rows
+from a3c.supervisor.display import Display
+from a3c.supervisor.health import Health
+from a3c.supervisor.launch import Launch
+from a3c.supervisor.recorder import Recorder
+from a3c.supervisor.result import Result
+from a3c.supervisor.scoring import Scoring
+from a3c.workers.central_learner import LearnerJob
+from a3c.workers.worker import WorkerJob
+
+POLL_SECONDS = 0.05
+RELAY_SECONDS = 0.01  # a cluster's rollouts pass through this process
+
+
+class Supervisor:
+    def __init__(self, launch: Launch, stop: StopRequest) -> None:
+        self._launch, self._stop = launch, stop
+        self._config, self._progress = launch.config, launch.progress
+        self._first_step, self._first_second = launch.progress.steps, launch.progress.seconds
+        self._counters = counters = Counters(len(launch.plan.lanes) + 2)  # then the evaluator and IMPALA's learner
+        self._display = display = Display(launch.config)
+        self._recorder = Recorder(launch, counters, display)
+        self._health = Health(launch.model, launch.normalisers, launch.sample, display.warn)
+        self._workers = [
+            RestartingChild(
+                f"worker {rank}", rank, partial(self._worker_job, rank), launch.config, counters, launch.cluster
+            )
+            for rank in range(len(launch.plan.lanes))
+        ]
+        if launch.channels:
+            self._workers.append(
+                RestartingChild("the learner", len(launch.channels) + 1, self._learner_job, launch.config, counters)
+            )
+        self._scoring = Scoring(launch, counters, self._recorder, display) if launch.config.eval_every else None
+        self._posts = self._workers + ([self._scoring.post] if self._scoring else [])
+        self._target_reached = self._at_target()
+
+    def run(self) -> Result:
+        self._recorder.begin()
+        stopped = "failure"
+        try:
+            try:
+                reason = self._train()
+            except Overdue:  # with no workers, the task runs in this process and may hang in it
+                reason = ""
+            finally:
+                self._stop.acknowledge()
+                self._halt_workers()
+            self._evaluate_last()
+            stopped = self._stop.signal.name if self._stop.signal else reason
+        finally:
+            stop_children(self._posts, seconds=0.5)
+            self._report(stopped)
+            self._recorder.save(last=True)
+            if stopped not in ("steps", "target_score"):
+                self._display.say(f"to go on: {self._launch.resume_command()}")
+        progress = self._progress
+        return Result(
+            run_dir=self._launch.folder.path,
+            stopped=stopped,
+            steps=progress.steps,
+            seconds=progress.seconds,
+            cpu_seconds=progress.cpu_seconds,
+            episodes=progress.episodes,
+            score=progress.score,
+            best_evaluation=self._recorder.best_mean,
+        )
+
+    def _train(self) -> str:
+        config, recorder = self._config, self._recorder
+        for post in self._posts:
+            if not self._reason_to_stop():
+                post.start()
+        while not self._reason_to_stop() and not all(post.ready for post in self._workers):
+            self._poll_children()
+        self._counters.commands[Command.TRAIN] = not self._reason_to_stop()
+        recorder.start_clock()
+
+        report, save, keep = map(self._timer, (config.report_every, config.checkpoint_every, config.keep_every))
+        while not (reason := self._reason_to_stop()):
+            if report():
+                self._report()
+            if (keeping := keep()) | save():
+                recorder.save(keep=keeping)
+            if self._scoring:
+                self._scoring.order_if_due()
+            self._poll_children()
+        return reason
+
+    def _poll_children(self) -> None:
+        """Take in what the children have sent, and replace those that have failed."""
+        if not self._launch.plan.in_process:
+            time.sleep(RELAY_SECONDS if self._launch.cluster else POLL_SECONDS)
+        self._take_messages()
+        self._recorder.tick()
+        for post in self._workers:
+            # A signal to the whole group ends the children too, and that is no fault.
+            if (fault := post.check()) and not self._stop.signal:
+                post.restart(fault)
+                anew = " with a new seed" * (post.row < len(self._launch.plan.lanes))
+                self._display.warn(f"{post.name} {fault.cause}; restarting it{anew}\n{fault.trace}".strip())
+        if self._scoring and not self._stop.signal:
+            self._scoring.poll()
+
+    def _take_messages(self) -> None:
+        episodes = []
+        for post in self._workers:
+            for message in post.poll():
+                if message["kind"] == "episodes":
+                    episodes.append((post.row, message))
+                if message["kind"] == "device" and not post.restarts:
+                    self._display.say(
+                        f"{'learner':9} {self._config.batch_size} rollouts at a time on {message['device']}"
+                    )
+                    if message["warning"]:
+                        self._display.warn(message["warning"])
+                for name, (samples, mean, variance) in message.get("moments", {}).items():
+                    self._launch.normalisers.absorb(name, Moments(samples, np.array(mean), np.array(variance)))
+        for worker, message in sorted(episodes, key=lambda pair: pair[1]["steps"]):
+            for score, length in message["episodes"]:
+                if not self._target_reached:  # the run ends with the episode that reaches it
+                    self._recorder.episode(
+                        {"steps": message["steps"], "worker": worker, "score": score, "length": length}
+                    )
+                    self._target_reached = self._at_target()
+
+    def _halt_workers(self) -> None:
+        self._counters.commands[Command.TRAIN] = 0
+        stop_children(self._workers)
+        self._take_messages()
+        self._recorder.stop_clock()
+        self._display.close()
+
+    def _evaluate_last(self) -> None:
+        scoring, limit = self._scoring, self._config.final_eval_limit
+        if not scoring or not limit or self._stop.signal:
+            return
+        if any(row["steps"] == self._progress.steps for row in read_rows(self._launch.folder.path / "evals.jsonl")):
+            return  # an earlier launch has scored these weights
+        self._recorder.save()
+        self._display.say(f"evaluating the final weights, for {limit:g} s at most")
+        deadline = scoring.order_last()
+        while scoring.busy and not self._stop.signal:
+            if time.monotonic() > deadline:
+                self._display.warn("the last evaluation did not finish: use a3c.evaluate, or raise --final-eval-limit")
+                return
+            self._poll_children()
+
+    def _report(self, stopped: str | None = None) -> None:
+        scalars = self._recorder.report(restarts=sum(post.restarts for post in self._posts), stopped=stopped)
+        self._health.check_learning(scalars, self._counters.totals())
+        if not self._launch.plan.oversubscribed:  # which the run's first lines have said already
+            self._health.check_cores(post.child.pid for post in self._workers if post.child)
+
+    def _reason_to_stop(self) -> str:
+        config = self._config
+        if self._stop.signal:
+            return self._stop.signal.name
+        if self._target_reached:
+            return "target_score"
+        if self._progress.steps >= config.steps:
+            return "steps"
+        if config.time_limit and self._progress.seconds - self._first_second >= config.time_limit:
+            return "time_limit"
+        return ""
+
+    def _at_target(self) -> bool:
+        target, scores = self._config.target_score, self._progress.recent_scores
+        return target is not None and len(scores) == WINDOW and sum(scores) / WINDOW >= target
+
+    def _timer(self, period: float | None) -> Callable[[], bool]:
+        """Return a function that is true once in each `period` of training."""
+        last = self._progress.seconds
+
+        def due() -> bool:
+            nonlocal last
+            if period is None or self._progress.seconds - last < period:
+                return False
+            last = self._progress.seconds - (self._progress.seconds - last) % period
+            return True
+
+        return due
+
+    def _worker_job(self, rank: int, attempt: int) -> WorkerJob:
+        launch = self._launch
+        return WorkerJob(
+            config=launch.config,
+            model=launch.model,
+            normalisers=launch.normalisers,
+            optimizer=launch.optimizer,
+            target=launch.target,
+            engine=launch.engine,
+            rank=rank,
+            lanes=launch.plan.lanes,
+            cpus=launch.plan.pins[rank] if launch.plan.pins else (),
+            first_step=self._first_step,
+            attempt=attempt,
+            trace_file=launch.folder.path.absolute() / "trace.npz",
+            channel=launch.channels[rank] if launch.channels else None,
+        )
+
+    def _learner_job(self, attempt: int) -> LearnerJob:
+        launch = self._launch
+        return LearnerJob(
+            config=launch.config,
+            spec=launch.sample.spec,
+            model=launch.model,
+            optimizer=launch.optimizer,
+            engine=launch.engine,
+            channels=launch.channels,
+            first_step=self._first_step,
+        )

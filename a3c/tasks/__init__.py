@@ -1,0 +1,1 @@
+"""Make the task that a config names, and try it out."""

@@ -1,0 +1,1 @@
+"""One module per algorithm. Nothing here knows of processes."""

@@ -1,0 +1,1 @@
+"""What a run's child processes do: train, learn from others' rollouts, or evaluate."""

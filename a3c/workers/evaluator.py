@@ -1,0 +1,65 @@
+"""The evaluator scores the snapshots that the supervisor asks it to, within its share of the CPU."""
+
+import time
+from collections.abc import Generator
+from dataclasses import dataclass
+
+from a3c.config import Config
+from a3c.evaluation.games import play_games
+from a3c.models import Model, Normalisers
+from a3c.processes.counters import Command
+from a3c.processes.role import Link
+from a3c.workers.devices import choose_device
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluatorJob:
+    config: Config
+    snapshot: Model
+    normalisers: Normalisers  # also a snapshot
+    device: str
+    cpu_allowance: float  # in cores, when it has no GPU
+
+    def start(self, link: Link) -> "Evaluator":
+        return Evaluator(self, link)
+
+
+class Evaluator:
+    def __init__(self, job: EvaluatorJob, link: Link) -> None:
+        self._job, self._link = job, link
+        self._device, warning = choose_device(job.device)
+        link.send({"kind": "device", "device": self._device, "warning": warning})
+        self._number = 0
+        self._games: Generator[None, None, list[float]] | None = None
+        self._born, self._cpu_seconds = time.monotonic(), 0.0
+
+    def advance(self) -> bool:
+        commands, config = self._link.counters.commands, self._job.config
+        if (number := int(commands[Command.EVALUATE])) not in (0, self._number):
+            self.close()  # an unfinished batch is thrown away: keeping its finished games would favour short ones
+            self._number = number
+            self._games = play_games(
+                config,
+                self._job.snapshot,
+                self._job.normalisers,
+                episodes=config.eval_episodes,
+                seed=int(commands[Command.EVALUATION_SEED]),
+                greedy=config.eval_greedy,
+                device=self._device,
+            )
+        overdrawn = self._cpu_seconds > self._job.cpu_allowance * (time.monotonic() - self._born)
+        if self._games is None or (overdrawn and self._device == "cpu" and not commands[Command.HURRY]):
+            return False
+
+        began = time.thread_time()
+        try:
+            next(self._games)
+        except StopIteration as finished:
+            self._games = None
+            self._link.send({"kind": "scores", "number": self._number, "scores": finished.value})
+        self._cpu_seconds += time.thread_time() - began
+        return True
+
+    def close(self) -> None:
+        if self._games is not None:
+            self._games.close()

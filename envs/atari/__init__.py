@@ -1,0 +1,1 @@
+"""Atari games: their names, DeepMind's pipeline, and games that arrive wrapped."""

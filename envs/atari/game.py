@@ -1,0 +1,84 @@
+"""One Atari game behind DeepMind's pipeline."""
+
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from ale_py import Action, ALEInterface
+
+from envs.atari.frames import STACK, FrameStack
+from envs.atari.names import AtariProtocol, rom_path
+from envs.task import Outcome, TaskSpec
+
+
+def load_emulator(protocol: AtariProtocol, seed: int) -> ALEInterface:
+    """Return a bare emulator that advances one frame per `act`."""
+    path = rom_path(protocol.game)
+    ale = ALEInterface()
+    ale.setInt("random_seed", seed)
+    ale.setInt("frame_skip", 1)
+    ale.setInt("max_num_frames_per_episode", protocol.max_frames)
+    ale.setFloat("repeat_action_probability", protocol.sticky_actions)
+    ale.loadROM(path)
+    return ale
+
+
+class AtariGame:
+    """A `Task` whose episodes are whole games with the game's own rewards.
+
+    Clipping, and what a lost life means, are left to the learner, so training and evaluation play the same game.
+    """
+
+    def __init__(self, protocol: AtariProtocol, rng: np.random.Generator) -> None:
+        self.protocol = protocol
+        self.ale = load_emulator(protocol, seed=int(rng.integers(2**31)))
+        self._rng = rng
+        self._actions = self.ale.getMinimalActionSet()
+        self._frames = FrameStack(self.ale)
+        self._lives = 0
+        self.observation = self._frames.stack
+        self.spec = TaskSpec(
+            shape=self.observation.shape,
+            dtype="uint8",
+            choices=(len(self._actions),),
+            frame_skip=protocol.frame_skip,
+            stack=STACK,
+            atari=True,
+            pipeline=str(protocol),
+        )
+        self.preprocess_seconds = 0.0
+
+    def reseed(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self.ale.setInt("random_seed", int(rng.integers(2**31)))
+        self.ale.loadROM(rom_path(self.protocol.game))  # ALE reads its seed only then
+
+    def reset(self) -> float:
+        self.ale.reset_game()
+        # The console's own NOOP: two games have none in their minimal action set.
+        reward = sum(self.ale.act(Action.NOOP) for _ in range(self._rng.integers(self.protocol.noop_max + 1)))
+        self._lives = self.ale.lives()
+        self._frames.restart()
+        return float(reward)
+
+    def step(self, action: Any) -> Outcome:
+        ale, frames, button = self.ale, self._frames, self._actions[action]
+        # A game that is over ignores `act` and keeps its last screen, so an ending inside the skip needs no branch.
+        reward = 0
+        for _ in range(self.protocol.frame_skip - 1):
+            reward += ale.act(button)
+        began = perf_counter()
+        frames.capture(0)
+        paused = perf_counter()
+        reward += ale.act(button)
+        resumed = perf_counter()
+        frames.capture(1)
+        frames.push()
+        self.preprocess_seconds += paused - began + perf_counter() - resumed
+
+        lives_before, self._lives = self._lives, ale.lives()
+        terminated = ale.game_over(with_truncation=False)
+        return Outcome(float(reward), terminated, ale.game_truncated() and not terminated, self._lives < lives_before)
+
+    def close(self) -> None:
+        """The emulator holds nothing but memory."""

@@ -1,0 +1,200 @@
+"""Give an Atari game that arrives as a Gymnasium environment each stage of the pipeline exactly once.
+
+What its wrappers have done already is measured, on the emulator's frame count and on the observation space.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from ale_py import Action, ALEInterface
+from ale_py.env import AtariEnv as RawAtariEnv
+from gymnasium import spaces
+
+from envs.atari import frames
+from envs.atari.env import AtariEnv
+from envs.task import TaskError
+
+SKIP = 4
+_RAM = (128,)
+_SETTLE = "set --atari-pipeline to on (skip, grey, resize and stack, where missing) or off (take it as it comes)"
+
+
+class Piped(NamedTuple):
+    env: gymnasium.Env
+    stages: list[str]  # in words, from the innermost environment outwards
+    frame_skip: int = 1
+    atari: bool = False
+    stack: int = 1  # of frames, where this module has stacked them
+
+
+def emulator_of(env: gymnasium.Env) -> ALEInterface | None:
+    return env.unwrapped.ale if isinstance(env.unwrapped, RawAtariEnv | AtariEnv) else None
+
+
+def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 30, max_frames: int = 108_000) -> Piped:
+    """Add the stages that are missing. Where that cannot be known, `mode` must say "on" or "off"."""
+    stages, ale, space = _stages(env), emulator_of(env), env.observation_space
+    shape = space.shape or ()
+    is_screen = space.dtype == np.uint8 and shape[1:] in ((160,), (160, 1), (160, 3)) and 210 <= shape[0] <= 250
+    if ale is None and mode != "on":
+        if is_screen and mode == "auto":
+            raise TaskError(f"{list(shape)} looks like an Atari screen, but no emulator is in sight: {_SETTLE}")
+        return Piped(env, stages)
+
+    skip, starts_at_random = _measure(env, ale)
+    if mode == "off" or (shape == _RAM and mode == "auto"):
+        return Piped(env, [*stages, f"skip {skip}, no Atari pipeline added"], skip, atari=True)
+    own_skip = _own_skip(env)
+    if mode == "auto" and 1 < own_skip < skip:
+        raise TaskError(
+            f"frames are skipped twice, {own_skip} by the game and {skip} in all: "
+            f"use a NoFrameskip-v4 id under the wrappers, or {_SETTLE}"
+        )
+    one_frame = is_screen or shape in ((84, 84), (84, 84, 1))
+    if mode == "auto" and not one_frame:
+        if skip > 1 and sorted(shape) in ([4, 84, 84], [1, 4, 84, 84]):
+            return Piped(env, [*stages, f"skip {skip}, 84x84 and stack 4 are there already"], skip, atari=True)
+        raise TaskError(f"cannot tell what has been done to this Atari game's {list(shape)} observations: {_SETTLE}")
+    if not isinstance(space, spaces.Box) or len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
+        raise TaskError(f"the Atari pipeline takes single grey or RGB frames, not {space}: set --atari-pipeline off")
+
+    added = []
+    if isinstance(env.unwrapped, RawAtariEnv) and noop_max and not starts_at_random:
+        env = _wrap_innermost(env, _NoopStart(env.unwrapped, noop_max))
+        added.append(f"up to {noop_max} no-ops")
+    if skip == 1:
+        env, skip = _SkipAndMax(env, SKIP), SKIP
+        added.append(f"skip {skip}, max of 2")
+    elif isinstance(raw := env.unwrapped, RawAtariEnv) and own_skip == skip:
+        raw._frameskip = 1  # ALE's own skip drops the flickering sprites, so take it over, below the user's wrappers
+        env = _wrap_innermost(env, _SkipAndMax(raw, skip))
+        added.append(f"max of 2 within the game's skip of {skip}")
+    added += ["grey"] * (shape[2:] == (3,)) + ["bilinear 84x84"] * (shape[:2] != (84, 84)) + ["stack 4"]
+    env = gymnasium.wrappers.TimeLimit(_GreyStack(env), max(1, max_frames // skip))
+    return Piped(env, [*stages, f"added: {', '.join(added)}"], skip, atari=True, stack=frames.STACK)
+
+
+def _layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+    yield env
+    while isinstance(env, gymnasium.Wrapper):
+        yield (env := env.env)
+
+
+def _stages(env: gymnasium.Env) -> list[str]:
+    *wrappers, base = _layers(env)
+    name = str(base.protocol) if isinstance(base, AtariEnv) else base.spec.id if base.spec else type(base).__name__
+    if isinstance(base, RawAtariEnv):
+        name += f" (sticky actions {base.ale.getFloat('repeat_action_probability'):g})"
+    names = (type(wrapper).__name__ for wrapper in reversed(wrappers))
+    return [name, *(name for name in names if name not in ("OrderEnforcing", "PassiveEnvChecker"))]
+
+
+def caveats_of(env: gymnasium.Env) -> tuple[str, ...]:
+    """Name the wrappers that change what a score means, or whose state would not reach an evaluation."""
+    caveats = []
+    for wrapper in _layers(env):
+        name = type(wrapper).__name__
+        if "Reward" in name or isinstance(wrapper, gymnasium.RewardWrapper):
+            caveats.append(f"scores will be sums of the rewards that {name} gives, not the task's own")
+        if name in ("NormalizeObservation", "NormalizeReward"):
+            caveats.append(
+                f"{name}'s statistics are neither shared nor saved, unlike those of --normalize-{name[9:].lower()}s"
+            )
+        if "EpisodicLife" in name or vars(wrapper).get("terminal_on_life_loss"):
+            caveats.append(f"with {name}, scores will be single lives; without it, a lost life still ends the return")
+    return tuple(caveats)
+
+
+def _own_skip(env: gymnasium.Env) -> int:
+    """The skip of the innermost environment. The old ids' random 2 to 4 becomes 4, as it does for a game's name."""
+    base = env.unwrapped
+    if isinstance(base, RawAtariEnv):
+        return base._frameskip if isinstance(base._frameskip, int) else base._frameskip[1] - 1
+    return base.protocol.frame_skip if isinstance(base, AtariEnv) else 1
+
+
+def _measure(env: gymnasium.Env, ale: ALEInterface | None) -> tuple[int, bool]:
+    """Return the most frames that a step takes, and whether games start at different frames."""
+
+    def frame(info: dict[str, Any]) -> int:
+        return ale.getEpisodeFrameNumber() if ale else info.get("episode_frame_number", 0)
+
+    starts = [frame(env.reset(seed=seed)[1]) for seed in (0, None, None)]
+    env.action_space.seed(0)
+    counts = [starts[-1], *(frame(env.step(env.action_space.sample())[4]) for _ in range(20))]
+    return max(1, int(np.diff(counts).max())), len(set(starts)) > 1
+
+
+def _wrap_innermost(env: gymnasium.Env, wrapper: gymnasium.Wrapper) -> gymnasium.Env:
+    """Put `wrapper`, which holds the innermost environment, in that one's place."""
+    *wrappers, _ = _layers(env)
+    if not wrappers:
+        return wrapper
+    wrappers[-1].env = wrapper  # type: ignore[attr-defined]
+    return env
+
+
+class _NoopStart(gymnasium.Wrapper):
+    def __init__(self, env: RawAtariEnv, most: int) -> None:
+        super().__init__(env)
+        self._game, self._most, self._early_reward = env, most, 0.0
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        _, info = self.env.reset(**options)
+        self._early_reward = sum(
+            self._game.ale.act(Action.NOOP) for _ in range(self.np_random.integers(self._most + 1))
+        )
+        return self._game._get_obs(), info | self._game._get_info()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, *rest = self.env.step(action)
+        reward, self._early_reward = float(reward) + self._early_reward, 0.0
+        return observation, reward, *rest  # type: ignore[return-value]
+
+
+class _SkipAndMax(gymnasium.Wrapper):
+    """Unlike Gymnasium's, it returns no stale frame when the game ends inside the skip."""
+
+    def __init__(self, env: gymnasium.Env, skip: int) -> None:
+        super().__init__(env)
+        self._skip = skip
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        total, screens = 0.0, []
+        for _ in range(self._skip):
+            screen, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            screens.append(screen)
+            if terminated or truncated:
+                break
+        pooled = np.maximum(*screens[-2:]) if len(screens) == self._skip else screen
+        return pooled, total, terminated, truncated, info
+
+
+class _GreyStack(gymnasium.ObservationWrapper):
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        space: Any = env.observation_space
+        self._to_bytes = 255 / min(float(space.high.max()), 255) if space.dtype.kind == "f" else 1
+        self.observation_space = spaces.Box(0, 255, (frames.SIZE, frames.SIZE, frames.STACK), np.uint8)
+        self._stack: np.ndarray | None = None
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self._stack = None
+        return super().reset(**options)
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        if observation.dtype.kind == "f" and self.env.observation_space.dtype.kind != "f":  # type: ignore[union-attr]
+            raise TaskError(
+                f"a wrapper gives {observation.dtype} frames, but its space is {self.env.observation_space}"
+            )
+        screen = (
+            (observation * self._to_bytes).round().astype(np.uint8) if observation.dtype.kind == "f" else observation
+        )
+        grey = frames.luma(screen) if screen.shape[2:] == (3,) else screen.reshape(screen.shape[:2])
+        frame = frames.resize(grey)[..., None]
+        older = frame.repeat(frames.STACK - 1, axis=-1) if self._stack is None else self._stack[..., 1:]
+        self._stack = np.concatenate([older, frame], axis=-1)
+        return self._stack.copy()
