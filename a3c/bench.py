@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from a3c import values
 from a3c.cli import Arguments, run_command
+from a3c.config import values
 from a3c.errors import BadInput
 
 _OWN_SETTINGS = ("run_dir", "resume", "resume_if_exists", "time_limit", "target_score", "report_every")
@@ -20,8 +20,8 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _bench(words: Sequence[str] | None) -> None:
+    from a3c.cli.flags import add_settings, given_settings
     from a3c.config import Config, flag
-    from a3c.flags import add_settings, given_settings
     from a3c.supervisor.machine import cpu_name, inspect_machine
 
     arguments = Arguments("bench", __doc__, usage="%(prog)s [--env ID] [--workers N] [--seconds T] [--json] ...")

@@ -7,9 +7,9 @@ import statistics
 import sys
 from collections.abc import Sequence
 
-from a3c import values
-from a3c.agent_flags import add_agent, load_agent
 from a3c.cli import Arguments, run_command
+from a3c.cli.agent_flags import add_agent, load_agent
+from a3c.config import values
 
 
 def main(words: Sequence[str] | None = None) -> int:

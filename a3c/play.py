@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from a3c import values
-from a3c.agent_flags import add_agent, load_agent
 from a3c.cli import Arguments, check_output, run_command
+from a3c.cli.agent_flags import add_agent, load_agent
+from a3c.config import values
 from a3c.errors import BadInput, require_extra
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from a3c import values
 from a3c.cli import Arguments, check_output, run_command
+from a3c.config import values
 from a3c.errors import BadInput, require_extra
 
 if TYPE_CHECKING:

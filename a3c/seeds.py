@@ -4,7 +4,6 @@ import random
 from enum import IntEnum
 
 import numpy as np
-import torch
 
 
 class Stream(IntEnum):
@@ -26,5 +25,7 @@ def derive_seed(seed: int, purpose: Stream, *place: int) -> int:
 
 def seed_global_streams(rng: np.random.Generator) -> None:
     """For tasks that draw from these. Children of one forkserver would otherwise all draw the same numbers."""
+    import torch  # late, since `--help` makes tasks too
+
     for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
         seed(int(rng.integers(2**32)))

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from a3c import values
 from a3c.cli import Arguments, run_command
+from a3c.config import RECIPE_VERSION, values
 from a3c.errors import BadInput
 from a3c.processes.signals import StopRequest
 from a3c.store.files import hold_lock
@@ -29,7 +29,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _parse(words: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
-    from a3c.flags import add_settings, given_settings
+    from a3c.cli.flags import add_settings, given_settings
 
     arguments = Arguments("sweep", __doc__, usage=_USAGE, epilog=_EPILOG)
     arguments.add_value("--seeds", values.count(1, 10_000), "trials of each point [1]", metavar="N")
@@ -100,9 +100,10 @@ def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "
     _check_tasks(design)
     folder = Path(resume or run_dir or time.strftime("runs/sweep-%Y%m%d-%H%M%S"))
     if not resume and not (folder / FILE).exists():
-        return folder, design, True
+        return folder, replace(design, settings={"recipe_version": RECIPE_VERSION} | design.settings), True
     saved = Design.read(folder)
-    if replace(design, settings={"workers": saved.settings["workers"]} | design.settings) != saved:
+    fixed_at_start = {name: saved.settings[name] for name in ("workers", "recipe_version")}
+    if replace(design, settings=fixed_at_start | design.settings) != saved:
         raise BadInput(f"{folder} holds another sweep: go on with just --resume {folder}, or choose another --run-dir")
     return folder, saved, False
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from a3c.cli import Arguments, run_command
 from a3c.processes.signals import StopRequest
 
-_EPILOG = "Defaults, in brackets, are those for Atari. --no-NAME turns a switch off."
+_USAGE = "%(prog)s [--env ID] [--workers N] [--SETTING X ...]"
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -18,10 +18,10 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _train(words: Sequence[str] | None, stop: StopRequest) -> None:
+    from a3c.cli.flags import add_settings, given_settings
     from a3c.entry import train
-    from a3c.flags import add_settings, given_settings
 
-    arguments = Arguments("train", __doc__, usage="%(prog)s [--env ID] [--workers N] [--SETTING X ...]", epilog=_EPILOG)
+    arguments = Arguments("train", __doc__, usage=_USAGE)
     add_settings(arguments)
     result = train(given_settings(*arguments.parse(words)), stop)
     with contextlib.suppress(OSError):

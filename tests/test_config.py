@@ -2,18 +2,20 @@
 
 import codecs
 import os
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 
-from a3c import train
+from a3c import play, sweep, train
 from a3c.cli import Arguments
+from a3c.cli.flags import add_settings, given_settings
 from a3c.config import Config
-from a3c.config_file import read_settings, to_toml
-from a3c.flags import add_settings, given_settings
+from a3c.config.files import read_settings, to_toml
 
 
 def parsed(*words):
@@ -34,6 +36,8 @@ def test_the_deepmind_recipe_is_the_papers():
     [
         *((f"--steps {steps}", "steps", 80_000_000) for steps in ("80M", "8e7", "80_000_000", "80,000,000", "0.08g")),
         ("--time-limit=1h30m", "time_limit", 5400),
+        ("--eval-every 1m", "eval_every", 60),
+        ("--hidden 16,128", "hidden", (16, 128)),
         ("--T_MAX 7", "t_max", 7),
         ("--Optimizer ADAM", "optimizer", "adam"),
         ("--target-score -1e3", "target_score", -1000),
@@ -155,8 +159,9 @@ def test_all_problems_are_reported_at_once(refusal):
         (b"# \xe9", "UTF-8"),
         (b"lr: 1", "line 1"),
         (b"t-max=1\nt_max=2", "twice"),
+        (b"lstm = true\n[env_kwargs]\nlstm = False", "line 3"),
     ],
-    ids=["empty", "huge", "Latin-1", "YAML", "twice"],
+    ids=["empty", "huge", "Latin-1", "YAML", "twice", "a bare value in a table"],
 )
 def test_a_file_that_cannot_be_a_config(refusal, content, cause):
     Path("bad.toml").write_bytes(content)
@@ -172,3 +177,81 @@ def test_run_breakout_passes_any_argument_through_as_text(tmp_path):
     words = ["--run-dir", "a b", "$(echo no)", "*", "", "'é\"", "x\ny"]
     shown = subprocess.check_output([tmp_path / "run_breakout.sh", *words])
     assert os.fsdecode(shown).split("\0") == ["-m", "a3c.train", *words, ""]
+
+
+@pytest.mark.parametrize(
+    ("line", "readings"),
+    [
+        ("--eval-every 1M", ("60 seconds", "1 million steps")),
+        ("--checkpoint-every 0.5M", ("30 seconds", "0.5 million steps")),
+        ("--hidden 1,024", ("1024", "1 and 24")),
+        ("--hidden 8,192", ("8192", "8 and 192")),
+        ("--hidden 256,1,500", ("1500", "1 and 500")),
+        ("--steps 80.000", ("80 or 80000",)),
+        ("--env-kwargs size=10,000", ("10000", "10 and 0")),
+    ],
+)
+def test_a_value_with_two_readings_is_refused_with_both(refusal, line, readings):
+    said = refusal(*line.split())
+    assert all(reading in said for reading in (line, *readings))
+
+
+def test_the_other_ways_in_refuse_two_readings_too(refusal, capsys):
+    Path("bad.toml").write_text("eval_every = 1M\nhidden = 1,024\n")
+    assert refusal("--config", "bad.toml").count("could mean") == 2
+    assert play.main(["pong", "--length", "1M"]) == 2
+    assert sweep.main(["--grid", "t-max=1,024"]) == 2
+    assert capsys.readouterr().err.count("could mean") == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "value"),
+    [
+        ("seed = 0x10", "seed", 16),
+        ("seed = 0b11\nsteps = 80M", "seed", 3),
+        ('run_dir = """a\nb = c\nd\xa0= e"""\nsteps = 80M', "run_dir", "a\nb = c\nd\xa0= e"),
+        ("[env_kwargs]\nmap = '''\nx = 1\n[y]'''", "env_kwargs", {"map": "x = 1\n[y]"}),
+        ("env_kwargs.g = 9.8\nenv = Pendulum-v1", "env_kwargs", {"g": 9.8}),
+        ("hidden = [\n  64,  # first\n  32,\n]\nlstm = yes", "hidden", (64, 32)),
+        ("hidden = 512,128", "hidden", (512, 128)),
+        ("run_dir = 1.10", "run_dir", "1.10"),
+        ("run_dir = 2027-01-01", "run_dir", "2027-01-01"),
+    ],
+)
+def test_valid_toml_is_read_as_toml_beside_bare_values(tmp_path, content, name, value):
+    (file := tmp_path / "settings.toml").write_text(content, encoding="utf-8")
+    assert getattr(parsed("--config", file), name) == value
+
+
+def help_of(capsys, *words):
+    """Return the text of `--help`, and the default that it shows for each flag."""
+    with pytest.raises(SystemExit, match="0"):
+        parsed(*words, "--help")
+    text = capsys.readouterr().out
+    entries = re.findall(r"(?ms)^  (--[\w-]+) (.*?)(?=^  --|^\S|\Z)", text)
+    return text, {name: about.rpartition("[")[2].strip("]\n ") for name, about in entries}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("", {"--steps": "10M", "--lr": "0.001", "--model": "paper"}),
+        ("--env Pendulum-v1", {"--lr": "0.0003", "--model": "mlp", "--normalize-rewards": "on"}),
+        ("--env CartPole-v1 --algorithm double-dqn", {"--steps": "1M", "--replay-size": "20,000"}),
+        ("--recipe deepmind --lr bad --nope", {"--steps": "80M", "--lr": "0.0007"}),
+        ("--env nowhere:Task-v0", {"--steps": "10M"}),
+    ],
+)
+def test_help_shows_the_defaults_of_the_task_named_with_it(capsys, line, expected):
+    text, defaults = help_of(capsys, *line.split())
+    assert defaults.items() >= expected.items()
+    assert text.index("\nthe optimiser:") < text.index("  --rmsprop-eps") < text.index("\nevaluation:")
+
+
+def test_a_config_and_help_need_no_torch():
+    program = (
+        "import atexit, sys, a3c.train; atexit.register(lambda: print('torch' in sys.modules)); "
+        "a3c.Config(env='Pong'); a3c.train.main(['--env', 'Pendulum-v1', '--help'])"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert ("continuous," in shown, shown[-1]) == (True, "False")

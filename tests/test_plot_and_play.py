@@ -10,7 +10,7 @@ from PIL import Image
 
 import a3c
 from a3c import play, plot
-from a3c.config_file import to_toml
+from a3c.config.files import to_toml
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from rig import Recorded, build, run_here
 
 import a3c
 from a3c.algorithms import QLearning, Rollout
-from a3c.config import Q_METHODS, Config
+from a3c.config import Config
+from a3c.config.algorithms import Q_METHODS
 from a3c.engines import make_engine
 from a3c.rollouts.collector import Actor
 from a3c.rollouts.replay import Remembered, Replay, bytes_per_step

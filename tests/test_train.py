@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import a3c
 from a3c.config import FOLDER_SETTINGS, SETTINGS
-from a3c.config_file import read_settings
+from a3c.config.files import read_settings
 from a3c.store.files import read_rows
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from a3c.config_file import read_settings
+from a3c.config.files import read_settings
 from a3c.errors import BadInput
 from a3c.store.files import read_rows
 from envs import atari_protocol

@@ -6,8 +6,8 @@ import json
 import sys
 from collections.abc import Sequence
 
-from a3c import values
 from a3c.cli import Arguments
+from a3c.config import values
 from a3c.errors import BadInput
 
 _EPILOG = "Exit status: 0 they agree, 1 they diverge, 2 bad input."

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from a3c.config import Config, flag, parse_settings
+from a3c.config import Config, flag, parse_settings, with_older_values
 from a3c.errors import BadInput, RunFailed
 from a3c.models import Model, Normalisers
 from a3c.store.files import replace_file
@@ -104,6 +104,7 @@ class Checkpoint:
         try:
             values = {item.name: content[item.name] for item in fields(cls) if item.name in content}
             values |= {"progress": Progress(**values["progress"]), "task": TaskSpec(**values["task"])}
+            values["settings"] = with_older_values(values["settings"])
             checkpoint = cls(**values)
             finite = checkpoint._is_finite()
             if problems := parse_settings(checkpoint.settings)[1]:

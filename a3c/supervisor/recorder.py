@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from importlib import metadata
 
-from a3c.config_file import to_toml
+from a3c.config.files import to_toml
 from a3c.errors import RunFailed
 from a3c.processes.counters import COUNTERS, Counters
 from a3c.store.checkpoint import Checkpoint, Progress

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config import SETTINGS, Config, flag, parse_settings
-from a3c.config_file import read_settings
+from a3c.config.files import read_settings
 from a3c.errors import BadInput
 from a3c.store.checkpoint import Checkpoint
 from a3c.store.folder import run_files

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from a3c.config import SETTINGS, Config, canonical, flag, parse_settings
+from a3c.config.values import read, refuse_grouped_digits
 from a3c.errors import BadInput
 from a3c.store.files import replace_file
 
@@ -47,6 +48,7 @@ class Design:
             content = json.loads((folder / FILE).read_text())
             if content.pop("format") != VERSION:
                 raise BadInput(f"{folder / FILE} is from a newer hogwild-a3c, so upgrade")
+            content["settings"].setdefault("recipe_version", 1)
             return cls(**content | {"trials": [Trial(**trial) for trial in content["trials"]]})
         except OSError as error:
             raise BadInput(f"there is no sweep to resume in {folder}: {FILE}: {error.strerror}") from None
@@ -95,6 +97,7 @@ def _name(spec: str) -> str:
 
 def _grid(spec: str) -> list[Any]:
     words = spec.partition("=")[2]  # a value with commas in it, such as 512,128, needs semicolons between values
+    read(f"--grid {_name(spec)}", words, lambda _: refuse_grouped_digits(words))
     return [_parsed(_name(spec), word) for word in words.split(";" if ";" in words else ",") if word.strip()] or [
         _parsed(_name(spec), "")
     ]
@@ -118,5 +121,5 @@ def _parsed(name: str, word: str) -> Any:
 
 def _typed(name: str, value: Any) -> str:
     if isinstance(value, list):
-        return ",".join(map(str, value))
+        return ", ".join(map(str, value))  # 4,128 could be one number
     return SETTINGS[name].metadata["none"] if value is None else str(value)

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from a3c.errors import BadInput
+
 Parser = Callable[[object], Any]
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?"
@@ -31,8 +33,24 @@ _USUAL_NAMES = {  # what other libraries call our settings, where the spelling w
 }
 
 
+class Ambiguous(Exception):
+    """A value has two readings. The message goes on from "could mean", names both, and says how to write each."""
+
+
+def read(name: str, value: object, parse: Parser) -> Any:
+    """Parse the value of the flag `name`, or raise BadInput with a message that names both."""
+    try:
+        return parse(value)
+    except ValueError as expected:
+        raise BadInput(f"{name} must be {expected}, not {value!r:.80}") from None
+    except Ambiguous as readings:
+        raise BadInput(f"{name} {value!s:.80} could mean {readings}") from None
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
-    choices, usual = list(choices), _USUAL_NAMES.get(word.lstrip("-").replace("_", "-"))
+    """Return the choice that `word` was most likely meant to be."""
+    choices = list(choices)
+    usual = _USUAL_NAMES.get(word.lstrip("-").replace("_", "-"))
     meant = (choice for choice in choices if choice.lstrip("-").replace("_", "-") == usual)
     return next(meant, None) or difflib.get_close_matches(word, choices, n=1, cutoff=0)[0]
 
@@ -43,8 +61,12 @@ def _squeezed(value: object) -> str:
 
 
 def count(low: int, high: int) -> Parser:
+    """A whole number, also written as 80M, 8e7, 80_000_000 or 80,000,000."""
+
     def parse(value: object) -> int:
         words = _squeezed(value)
+        if match := re.fullmatch(r"([1-9]\d{0,2})\.000", words):  # much of Europe groups thousands with a point
+            raise Ambiguous(f"{match[1]} or {match[1]}000: write it without the point")
         if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", words):
             words = words.replace(",", "")
         if match := re.fullmatch(rf"({_NUMBER}) ?([kmgb]?)", words):
@@ -61,8 +83,11 @@ def real(interval: str) -> Parser:
     low, high = map(float, interval[1:-1].split(","))
 
     def parse(value: object) -> float:
-        number = float(words) if re.fullmatch(_NUMBER, words := _squeezed(value)) else math.nan
-        if low < number < high or (number, interval[0]) == (low, "[") or (number, interval[-1]) == (high, "]"):
+        words = _squeezed(value)
+        number = float(words) if re.fullmatch(_NUMBER, words) else math.nan
+        above = number >= low if interval.startswith("[") else number > low
+        below = number <= high if interval.endswith("]") else number < high
+        if above and below:
             return number
         raise ValueError(f"a number in {interval}")
 
@@ -75,6 +100,12 @@ def duration(*, zero: bool = False) -> Parser:
 
     def parse(value: object) -> float:
         words, seconds = _squeezed(value), math.nan
+        if re.fullmatch(rf"{_NUMBER} ?m", words) and "M" in str(value):  # as a count of steps is written
+            number = words.removesuffix("m").strip()
+            raise Ambiguous(
+                f"{number} min ({float(number) * 60:g} seconds) or {number} million steps: "
+                f"it takes a time and never a number of steps, so write {number}m for minutes"
+            )
         if re.fullmatch(_NUMBER, words):
             seconds = float(words)
         elif re.fullmatch(f"(?:{part})+", words):
@@ -108,7 +139,7 @@ def device(value: object) -> str:
 
 
 def text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip() or not value.isprintable():
+    if not isinstance(value, str) or not value.strip() or not value.strip().isprintable():
         raise ValueError("a name")
     return value.strip()
 
@@ -129,8 +160,10 @@ def choice_or_code(*names: str, marker: str) -> Parser:
     """One of `names`, or module:name, or the `marker` that a run saves in place of a function."""
 
     def parse(value: object) -> str:
+        if value == marker:
+            return marker
         try:
-            return marker if value == marker else code_name(value) if ":" in str(value) else choice(*names)(value)
+            return code_name(value) if ":" in str(value) else choice(*names)(value)
         except ValueError:
             raise ValueError(
                 f"{', '.join(names)} or module:factory (the nearest is {nearest(_squeezed(value), names)})"
@@ -154,6 +187,35 @@ def several(parser: Parser, *, least: int = 0, most: int = 32) -> Parser:
     return parse
 
 
+def widths(most: int) -> Parser:
+    """The widths of layers, as in 512,128. A comma that may as well group thousands, as in 1,024, is refused."""
+    parse_list = several(count(1, most), least=1)
+
+    def parse(value: object) -> tuple[int, ...]:
+        refuse_grouped_digits(str(value))
+        for head, tail in re.findall(r"(?<![\w.])(\d{1,2}),(?=(\d{3})(?![\w.]))", str(value)):
+            # 16,128 is surely two layers, but 1,500 would start with a bottleneck, and 8,192 is a round width.
+            joined = int(head + tail)
+            if joined <= most and (int(head) < 8 or joined % 512 == 0):
+                raise _one_number_or_two(head, tail)
+        return parse_list(value)
+
+    return parse
+
+
+def refuse_grouped_digits(items: str) -> None:
+    """Raise Ambiguous if a list has an item such as the 024 of 1,024, which nobody writes as a number of its own."""
+    if match := re.search(r"(?<![\w.])([1-9]\d{0,2})[,'\s](0\d\d)(?![\d.])", items):
+        raise _one_number_or_two(match[1], match[2])
+
+
+def _one_number_or_two(head: str, tail: str) -> Ambiguous:
+    return Ambiguous(
+        f"the one number {head}{tail}, or the two numbers {head} and {int(tail)}: "
+        f"write {head}{tail} for one, or '{head}, {int(tail)}' for two"
+    )
+
+
 def keywords(value: object) -> dict[str, Any]:
     """Python literals under names, from a mapping, from JSON, or from text such as `g=9.8, goal=(1, 2), map=4x4`."""
     if isinstance(value, list):  # a flag that was given several times
@@ -163,7 +225,11 @@ def keywords(value: object) -> dict[str, Any]:
             value = _literal(value)
         elif isinstance(value, str):
             before, *words = re.split(r"(?:^|[,;\s])\s*([A-Za-z_]\w*)\s*=", value.strip())
-            value = None if before else dict(zip(words[::2], map(_literal, words[1::2]), strict=True))
+            names, items = words[::2], words[1::2]
+            for item in items:
+                if re.fullmatch(r"[\d,]+", item):  # Python would read n=10,000 as the pair (10, 0)
+                    refuse_grouped_digits(item)
+            value = None if before else dict(zip(names, map(_literal, items), strict=True))
         if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
             return ast.literal_eval(repr(dict(value)))  # which is how it will be saved and read back
     raise ValueError("NAME=VALUE pairs or a JSON object, of plain data (for anything else, use env_fn)")
@@ -172,9 +238,9 @@ def keywords(value: object) -> dict[str, Any]:
 def _literal(words: str) -> Any:
     """Read a value as JSON or Python spell it; what is neither is text."""
     words = words.strip(",; ")
-    for read in (json.loads, ast.literal_eval):
+    for load in (json.loads, ast.literal_eval):
         with contextlib.suppress(ValueError, SyntaxError):
-            return read(words)
+            return load(words)
     return {"true": True, "false": False, "none": None}.get(words.lower(), words)
 
 

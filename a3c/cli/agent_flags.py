@@ -1,0 +1,37 @@
+"""The arguments of the commands that take a saved agent."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from a3c.cli.arguments import Arguments
+from a3c.config import SETTINGS, flag
+
+if TYPE_CHECKING:
+    from a3c.evaluation.agent import Agent
+
+_CHANGES = {
+    "env": "play this task instead of the saved one; a task from your own module must be named again",
+    "env_kwargs": "keywords for the environment's constructor, instead of the saved ones",
+    "wrappers": "the run's wrappers, which must be named again because a checkpoint never runs code",
+    "model": "the run's module:factory, which must be named again because a checkpoint never runs code",
+    "max_frames": "cut a game short after this many frames, instead of at the saved limit",
+}
+
+
+def add_agent(arguments: Arguments) -> None:
+    """Add the AGENT argument, and the flags that change how it plays."""
+    about = "a run's folder (its best.pt, else its latest.pt), a checkpoint file, or a shipped agent: pong or breakout"
+    arguments.add_argument("agent", help=about)
+    for name, about in _CHANGES.items():
+        action = "append" if SETTINGS[name].metadata["repeatable"] else "store"
+        arguments.add_argument(flag(name), metavar="X", help=about, action=action, group="changes to the saved run")
+    about = "take the likeliest action instead of sampling one [as the run was evaluated]"
+    arguments.add_argument("--greedy", action=argparse.BooleanOptionalAction, help=about)
+
+
+def load_agent(options: argparse.Namespace) -> "Agent":
+    """Open the agent that the arguments of `add_agent` name."""
+    from a3c.evaluation.agent import Agent
+
+    changes = {name: getattr(options, name) for name in _CHANGES}
+    return Agent(options.agent, **{name: value for name, value in changes.items() if value is not None})

@@ -1,0 +1,39 @@
+"""What every command does first and last."""
+
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from a3c.errors import BadInput, RunFailed
+from a3c.own_process import own_process
+
+
+def run_command(body: Callable[[], int | None]) -> int:
+    """Run a command's body, and turn the way it ends into a message and an exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        with own_process():
+            return body() or 0
+    except (BadInput, RunFailed) as error:
+        with contextlib.suppress(OSError):
+            print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadInput) else 1
+    except KeyboardInterrupt:
+        with contextlib.suppress(OSError):
+            print("interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+
+
+def check_output(file: str, suffixes: Collection[str]) -> Path:
+    """Refuse a file that could not be written, before the work that would fill it."""
+    path = Path(file)
+    if path.suffix.lower() not in suffixes:
+        raise BadInput(f"cannot tell the format of {file}: end its name with {' or '.join(suffixes)}")
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise BadInput(f"cannot write {file}: it is a folder, or its folder is missing or read-only")
+    return path

@@ -1,0 +1,183 @@
+"""`Config`: what a request resolves to once a recipe has filled it in."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from a3c.config import algorithms, defaults
+from a3c.config.needs import TaskNeed
+from a3c.config.request import Request
+from a3c.config.settings import ENV_FN, FOLDER_SETTINGS, MODELS, SETTINGS, Settings, flag
+from a3c.errors import BadInput
+from a3c.user_code import Portable
+
+if TYPE_CHECKING:
+    from envs import AtariProtocol, TaskSpec
+
+
+@dataclass(frozen=True, init=False, kw_only=True)
+class Config(Settings):
+    """The given settings over the recipe's, validated together. Values may be text, as in `steps="80M"`.
+
+    Where the recipe depends on spaces that only the task can tell, it stays "auto" until a run starts, and the settings
+    that were not given show stand-in values. A Config remembers which settings were given, so `dataclasses.replace`
+    makes the Config that the changed call would have made. Two Configs are equal if they show the same values.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        if "_request" not in settings:
+            self._resolve(Request({}, {}), settings)
+            return
+        # `dataclasses.replace` passes its caller's changes, and then each other field in order, `_request` first.
+        # Comparing values could not tell a change from a copy where the caller names the value that the recipe had.
+        changes = dict(itertools.takewhile(lambda item: item[0] != "_request", settings.items()))
+        original = settings["_request"]
+        self._resolve(original, changes)
+        new_recipe = self.request.named.get("recipe") != original.named.get("recipe")
+        if new_recipe and defaults.overrides_any_recipe(original.named):
+            raise BadInput("--recipe would be ignored: this Config names all that a recipe sets, as a saved run's does")
+
+    @classmethod
+    def restored(cls, settings: Mapping[str, Any]) -> "Config":
+        """Make the Config of a checkpoint. A setting that it lacks takes the value that gives the older behaviour."""
+        config = cls.__new__(cls)
+        config._resolve(Request({}, {}, restored=True), settings)
+        return config
+
+    def _resolve(self, earlier: Request, keywords: Mapping[str, Any]) -> None:
+        from envs import TaskError
+
+        request, problems = earlier.updated(keywords)
+        vars(self).update(request.resolve("auto"), _request=request)
+        try:
+            if self.protocol:  # a game's name is enough to pick its recipe
+                vars(self).update(request.resolve(defaults.ATARI_RECIPE))
+        except TaskError as error:
+            raise BadInput(*problems, str(error)) from None
+        problems += self._conflicts()
+        if problems:
+            raise BadInput(*problems)
+
+    def _conflicts(self) -> list[str]:
+        problems: list[str] = []
+        restored = self.request.restored
+        awaits_checkpoint = bool(self.resume) and not restored
+        # A config.toml names settings that its run does not use, so only a changed one shows a misunderstanding.
+        if not (restored or awaits_checkpoint or self.recipe == "auto"):
+            problems += filter(None, map(self.why_unused, self.changed))
+        if self.ray and not awaits_checkpoint and (why := algorithms.why_no_ray(self)):
+            problems.append(why)
+        if self.min_std > self.max_std:
+            problems.append("--min-std is above --max-std")
+        if self.resume and self.run_dir and Path(self.resume).resolve() != Path(self.run_dir).resolve():
+            problems.append("--resume continues a run in its own folder: leave out --run-dir")
+        if self.resume_if_exists and not self.run_dir:
+            problems.append("--resume-if-exists needs --run-dir, to know where to look")
+        return problems
+
+    def for_task(self, task: "TaskSpec") -> "Config":
+        """Pick the recipe if it is still open, and refuse the settings that this task would ignore."""
+        config = self
+        if self.recipe == "auto":
+            recipe = defaults.recipe_for(task)
+            self._refuse_copied_stand_ins(recipe)
+            config = Config(**self.given | {"recipe": recipe})
+        problems = [
+            f"{flag(name)} would be ignored: it needs {need.what}"
+            for name in config.changed
+            for need in SETTINGS[name].metadata["needs"]
+            if isinstance(need, TaskNeed) and not need.is_met(task) and getattr(config, name) is not False
+        ]
+        if problems:
+            raise BadInput(*problems)
+        return config
+
+    def _refuse_copied_stand_ins(self, recipe: str) -> None:
+        """`Config(**asdict(config))` names the stand-in values too, which would then train under `recipe`'s name."""
+        if not defaults.overrides_any_recipe(self.request.named):
+            return
+        if len(self._differences_from("auto")) < len(self._differences_from(recipe)):
+            raise BadInput(
+                f"these settings were all copied from a Config whose recipe was still auto, so they are those of "
+                f"{defaults.STAND_IN_RECIPE}, while this task's recipe is {recipe}: "
+                "copy a Config with dataclasses.replace, or name the recipe that you mean"
+            )
+
+    @property
+    def request(self) -> Request:
+        """What was asked for."""
+        return vars(self)["_request"]
+
+    @property
+    def code(self) -> Mapping[str, Portable]:
+        """`env_fn` and `model_fn`, if they were given."""
+        return self.request.code
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The keywords that make this Config again: those that were named, as opposed to taken from the recipe."""
+        return self.request.settings | self.request.code
+
+    @property
+    def changed(self) -> list[str]:
+        """The named settings that differ from the recipe's."""
+        return self._differences_from(self.recipe)
+
+    def _differences_from(self, recipe: str) -> list[str]:
+        usual = defaults.recipe_settings(recipe, self.algorithm, self.recipe_version) | {"recipe": self.recipe}
+        named = self.request.settings
+        return [name for name in SETTINGS if name in named and getattr(self, name) != usual[name]]
+
+    @property
+    def protocol(self) -> "AtariProtocol | None":
+        """The protocol of an Atari game that is named and no more. Any other task goes through Gymnasium."""
+        from envs import atari_protocol
+
+        protocol = atari_protocol(self.env)
+        if not protocol or self.wrappers or self.env_kwargs or self.atari_pipeline == "off":
+            return None
+        return replace(protocol, noop_max=self.noop_max, max_frames=self.max_frames)
+
+    @property
+    def has_own_model(self) -> bool:
+        return self.model not in MODELS
+
+    @property
+    def is_q_method(self) -> bool:
+        return algorithms.is_q_method(self)
+
+    @property
+    def tape_steps(self) -> int:
+        return algorithms.tape_steps(self)
+
+    def code_settings(self) -> dict[str, str]:
+        """Return the settings whose use runs the user's code, each with its value as it is typed."""
+        from envs import atari_protocol
+
+        typed = {}
+        if self.env == ENV_FN or (":" in self.env and not atari_protocol(self.env)):
+            typed["env"] = self.env
+        if self.wrappers:
+            typed["wrappers"] = ",".join(self.wrappers)
+        if self.has_own_model:
+            typed["model"] = self.model
+        return typed
+
+    def saved(self) -> dict[str, Any]:
+        """Return every setting that a run stores."""
+        return {name: getattr(self, name) for name in SETTINGS if name not in FOLDER_SETTINGS}
+
+    def why_unused(self, name: str) -> str:
+        """Say why this run would ignore a setting, whatever its task; empty if it would not."""
+        for need in SETTINGS[name].metadata["needs"]:
+            if not isinstance(need, TaskNeed) and (what := need.unmet(name, self)):
+                return f"{flag(name)} would be ignored: it needs {what}"
+        return ""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_request" in state:
+            vars(self).update(state)
+        else:  # pickled by release 0.1
+            self._resolve(Request({}, state["code"]), {"recipe_version": 1} | state["_given"])
