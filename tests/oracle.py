@@ -4,7 +4,7 @@ import torch
 from torch.distributions import Categorical, Normal
 from torch.nn import functional
 
-STRIDES = {"paper": [4, 2], "nature": [4, 2, 1], "mlp": []}
+STRIDES = {"paper": [4, 2], "nature": [4, 2, 1], "small": [1], "mlp": []}
 
 
 class Oracle:

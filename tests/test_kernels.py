@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from a3c.engines.eager import TorchEngine
-from a3c.engines.native import layers
+from a3c.engines.native import tape
 from a3c.engines.native.engine import NativeEngine
 from a3c.engines.native.loading import instruction_sets, load_kernels
 from a3c.models import Network
@@ -19,8 +19,8 @@ from shared_optim import SharedRMSprop
 
 
 def random_network(rng):
-    architecture = rng.choice(["paper", "paper", "nature", "mlp"])
-    least = {"paper": 20, "nature": 36, "mlp": 1}[architecture]
+    architecture = rng.choice(["paper", "paper", "nature", "small", "mlp"])
+    least = {"paper": 20, "nature": 36, "small": 3, "mlp": 1}[architecture]
     shape = (*rng.integers(least, least + 18, size=2).tolist(), int(rng.choice([1, 3, 4, 4, 4, 8])))
     of_bytes = rng.random() < 0.8
     network = Network(
@@ -54,7 +54,7 @@ def random_film(rng, network, steps, lanes):
 @pytest.mark.parametrize("seed", range(16))
 def test_the_kernels_equal_torch(seed, kernels, monkeypatch):
     monkeypatch.setenv("A3C_KERNELS", kernels)
-    monkeypatch.setattr(layers, "ALIGNMENT", 1)  # no slack around the arrays, so a sanitiser sees a step past an end
+    monkeypatch.setattr(tape, "ALIGNMENT", 1)  # no slack around the arrays, so a sanitiser sees a step past an end
     rng = np.random.default_rng(seed)
     network, lanes, steps = random_network(rng), int(rng.integers(1, 5)), int(rng.integers(1, 8))
     models = [copy.deepcopy(network).share_memory() for _ in range(2)]
@@ -100,44 +100,63 @@ def test_the_preprocessing_equals_numpy(seed):
     assert not any(side.absorb(screen, pair[1], dirty, known) for side, pair, dirty, _ in sides)
 
 
-def recorded_calls(monkeypatch):
-    """A real call of every binding."""
+class Spy:
+    """Keeps the arguments of the first call of each of a module's functions."""
+
+    def __init__(self, module, calls):
+        self.module, self.calls = module, calls
+
+    def __getattr__(self, name):
+        def record(*arguments, **keywords):
+            self.calls.setdefault(name, (getattr(self.module, name), arguments, keywords))
+            return getattr(self.module, name)(*arguments, **keywords)
+
+        return record
+
+
+def wrong_values(right):
+    if isinstance(right, np.ndarray):
+        return [right.astype(np.int16), right[:0], right[..., :-1].copy(), right[None], right.repeat(2, -1)[..., ::2]]
+    return [-1] if type(right) is int else []
+
+
+def assert_rejects_wrong_arguments(function, arguments, keywords):
+    with pytest.raises(TypeError):
+        function(*arguments[:-1], **dict(list(keywords.items())[:-1]))
+    with pytest.raises(TypeError):
+        function(*arguments, **keywords, unknown=1)
+    for place, right in enumerate(arguments):
+        for wrong in wrong_values(right):
+            with pytest.raises(ValueError, match=r"must be|argument|requires"):
+                function(*arguments[:place], wrong, *arguments[place + 1 :])
+    for name, right in keywords.items():
+        for wrong in wrong_values(right):
+            with pytest.raises(ValueError, match=r"argument|requires"):
+                function(**keywords | {name: wrong})
+
+
+def test_the_kernels_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
     calls = {}
-
-    class Spy:
-        def __init__(self, module):
-            self.module = module
-
-        def __getattr__(self, name):
-            function = getattr(self.module, name)
-            return lambda *arguments: calls.setdefault(function, arguments) and function(*arguments)
-
-    monkeypatch.setattr("a3c.engines.native.engine.load_kernels", lambda: Spy(load_kernels()))
-    model = Network("paper", (28, 28, 4), 2, pixel_scale=1)
+    monkeypatch.setattr("a3c.engines.native.engine.load_kernels", lambda: Spy(load_kernels(), calls))
+    model = Network("paper", (28, 28, 4), 2, pixel_scale=1, with_background=True)
     optimizer, engine = SharedRMSprop(model.parameters()), NativeEngine(model, lanes=2, steps=2)
-    engine.act(np.zeros((2, 28, 28, 4), np.uint8), np.zeros((2, 0), "f"), 0)
-    engine.backward(np.ones((1, 2, 3), "f"), np.ones((1, 2), "f"))
+    observations = np.zeros((1, 2, 28, 28, 4), np.uint8)
+    engine.forward(observations)
+    engine.backward(np.ones((1, 2, 3), "f"), np.ones((1, 2), "f"), observations=observations)
     engine.apply(optimizer, np.ones(2))
+
+    assert set(calls) == {name for name in dir(load_kernels()) if not name.startswith("_")}
+    for call in calls.values():
+        assert_rejects_wrong_arguments(*call)
+    forward, (handles, *_), _ = calls["forward"]
+    with pytest.raises(ValueError, match="end <="):
+        forward(handles, 1, 3)
+    with pytest.raises(ValueError, match="PyCapsule"):
+        forward(("no handle",), 0, 1)
+
+
+def test_the_preprocessing_rejects_a_wrong_dtype_shape_or_stride():
     screen, dirty = np.zeros((210, 160), np.uint8), np.zeros(210, np.uint8)
-    Spy(frames.native).absorb(screen, screen.copy(), dirty, np.ones(256, np.uint8))
-    Spy(frames.native).push(screen, screen, np.zeros((256, 256), np.uint8), dirty, np.zeros((84, 84, 4), np.uint8))
-    return calls
-
-
-def test_the_bindings_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
-    calls = recorded_calls(monkeypatch)
-    assert len(calls) == 8
-    for function, arguments in calls.items():
-        with pytest.raises(TypeError):
-            function(*arguments[:-1])
-        for place, right in enumerate(arguments):
-            if isinstance(right, np.ndarray):
-                wrongs = [right.astype(np.int16), right[:-1], right[None], right.repeat(2, axis=0)[::2]]
-            else:
-                wrongs = [-1] if type(right) is int else []
-            for wrong in wrongs:
-                with pytest.raises(ValueError, match=r"must be|argument|requires"):
-                    function(*arguments[:place], wrong, *arguments[place + 1 :])
-        if function.__name__.endswith("forward"):
-            with pytest.raises(ValueError, match="end <="):
-                function(*arguments[:-2], 1, 2)
+    grey, stack = np.zeros((256, 256), np.uint8), np.zeros((84, 84, 4), np.uint8)
+    assert_rejects_wrong_arguments(frames.native.absorb, (screen, screen.copy(), dirty, np.ones(256, np.uint8)), {})
+    assert_rejects_wrong_arguments(frames.native.push, (screen, screen, grey, dirty, stack), {})

@@ -2,10 +2,11 @@
 
 from a3c.engines.eager import TorchEngine
 from a3c.engines.engine import Engine
-from a3c.engines.native.engine import NativeEngine, why_not_native
+from a3c.engines.native.engine import NativeEngine
 from a3c.engines.native.loading import instruction_set
+from a3c.engines.native.support import why_not_native
 from a3c.errors import BadInput
-from a3c.models import Model, Network
+from a3c.models import Model
 
 
 def choose_engine(wanted: str, model: Model) -> tuple[str, str]:
@@ -23,6 +24,5 @@ def choose_engine(wanted: str, model: Model) -> tuple[str, str]:
 def make_engine(kind: str, shared: Model, *, lanes: int, steps: int, first_tile: float = 0.0) -> Engine:
     """Make an engine for rollouts of up to `steps` observations. See `NativeEngine` for `first_tile`."""
     if kind == "native":
-        assert isinstance(shared, Network)
         return NativeEngine(shared, lanes=lanes, steps=steps, first_tile=first_tile)
     return TorchEngine(shared)

@@ -15,24 +15,26 @@ class Player(Protocol):
     """The part of an `Engine` that an actor needs."""
 
     @property
-    def local(self) -> Model: ...
+    def local(self) -> Model:
+        """The private copy of the network."""
 
     def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Return outputs [lanes, outputs], valid until the next call, and the next state [lanes, state_size].
 
-        Steps go in order; the last may be redone.
+        Step 0 begins a new pass. The others follow in order, and the last one may be redone.
         """
 
 
 class Engine(Player, Protocol):
     """A private copy of a shared network, playing rollouts in several lanes at once.
 
-    The cycle is `act` for steps 0 to T, `backward` once, `apply`. So every lane's gradient is taken at the weights
-    that played its rollout.
+    The cycle is a pass (`act` for steps 0 to T, or one `unroll`), then `backward`, then `apply`. So every lane's
+    gradient is taken at the weights that played its rollout.
     """
 
     @property
-    def shared(self) -> Model: ...
+    def shared(self) -> Model:
+        """The network that all workers update."""
 
     def pull(self) -> None:
         """Copy the shared weights."""
@@ -40,11 +42,30 @@ class Engine(Player, Protocol):
     def forward(self, observations: np.ndarray) -> np.ndarray:
         """Stand in for T calls of `act` on a feed-forward model: [T, lanes, ...] to new outputs [T, lanes, outputs]."""
 
-    def backward(self, output_grads: np.ndarray, carried: np.ndarray, *, together: bool = False) -> np.ndarray:
+    def unroll(self, observations: np.ndarray, state: np.ndarray | None, carried: np.ndarray) -> np.ndarray:
+        """Stand in for T calls of `act` on any model: [T, lanes, ...] to new outputs [T, lanes, outputs].
+
+        `state` [lanes, state_size] is the one before the first step, and None stands for zeros. `carried` is as in
+        `backward`; the last step's row is not needed.
+        """
+
+    def backward(
+        self,
+        output_grads: np.ndarray,
+        carried: np.ndarray,
+        *,
+        together: bool = False,
+        observations: np.ndarray | None = None,
+        state: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Take the gradient of the first T steps' outputs, [T, lanes, outputs]; return each lane's gradient norm.
 
         `carried` [T, lanes] is 0 where the state that a step returned was replaced by zeros. With `together`,
         the lanes' gradients are summed, and count from here on as those of a single lane.
+
+        The gradient is that of the last pass, at the present local weights. To name the pass instead, give its
+        `observations` [T, lanes, ...], as the network got them, and for a recurrent model its first `state`. If the
+        last pass was another, this one is then made again.
         """
 
     def gradients(self, lane: int) -> Sequence[Tensor | None]:
@@ -52,6 +73,26 @@ class Engine(Player, Protocol):
 
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
         """Step once per lane, on its gradient times its scale, then `pull`. A lane whose scale is 0 is left out."""
+
+
+def check_step(step: int, played: int) -> None:
+    if not 0 <= step <= played:
+        raise ValueError(f"a pass's steps go in order from 0, so the next is {played} at most, and not {step}")
+
+
+def check_pass(
+    model: Model, steps: int, played: int, observations: np.ndarray | None, state: np.ndarray | None
+) -> None:
+    """Refuse a backward pass over `steps` steps for which there is no whole forward pass."""
+    available = played if observations is None else len(observations)
+    if steps > available:
+        raise ValueError(f"backward got the gradients of {steps} steps, but their pass has only {available}")
+    if observations is not None and state is None and model.state_size:
+        raise ValueError("backward needs a recurrent model's first state along with the observations")
+
+
+def first_state(model: Model, observations: np.ndarray, state: np.ndarray | None) -> np.ndarray:
+    return np.zeros((observations.shape[1], model.state_size), np.float32) if state is None else state
 
 
 def apply_through_optimizer(engine: Engine, optimizer: SharedOptimizer, scales: Sequence[float]) -> None:

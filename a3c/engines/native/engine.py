@@ -7,20 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.engines.engine import apply_through_optimizer, copy_weights
-from a3c.engines.native.layers import Rule, Shared, Tape, kernel_view, zeros
-from a3c.engines.native.loading import instruction_sets, load_kernels
+from a3c.engines.engine import apply_through_optimizer, check_pass, check_step, copy_weights, first_state
+from a3c.engines.native.inputs import make_inputs
+from a3c.engines.native.loading import load_kernels
+from a3c.engines.native.support import why_not_native
+from a3c.engines.native.tape import kernel_view, zeros
 from a3c.engines.native.tower import NativeTower
+from a3c.errors import BadInput
 from a3c.models import Model, Network
 from shared_optim import SharedOptimizer, SharedRMSprop
-
-
-def why_not_native(model: Model) -> str | None:
-    if not isinstance(model, Network):
-        return "the kernels run only the built-in networks"
-    if not instruction_sets():
-        return "the C kernels were not built (install gcc and Python's headers, then this package again)"
-    return None
 
 
 def is_fused(optimizer: SharedOptimizer) -> bool:
@@ -28,85 +23,185 @@ def is_fused(optimizer: SharedOptimizer) -> bool:
     if type(optimizer) is not SharedRMSprop or len(optimizer.param_groups) != 1:
         return False
     rule = optimizer.param_groups[0]
-    return rule["eps_inside_root"] and rule["eps"] >= 1e-30 and not rule["centered"] and not rule["momentum"]
+    if rule["centered"] or rule["momentum"] or rule.get("weight_decay") or rule.get("maximize"):
+        return False
+    return rule["eps_inside_root"] and rule["eps"] >= 1e-30
 
 
 class NativeEngine:
-    """`first_tile`, from 0 to 1, is where in a dense layer updates begin: give each worker its own."""
+    """An `Engine` for exactly `lanes` lanes, and passes of up to `steps` steps.
 
-    def __init__(self, shared: Network, *, lanes: int, steps: int, first_tile: float = 0.0) -> None:
+    `first_tile`, from 0 to 1, is where in a dense layer updates begin: give each worker its own.
+    """
+
+    def __init__(self, shared: Model, *, lanes: int, steps: int, first_tile: float = 0.0) -> None:
+        if obstacle := why_not_native(shared):
+            raise BadInput(f"the native engine cannot run, since {obstacle}; the torch engine can")
+        assert isinstance(shared, Network)
         self.shared = shared
-        self.local = local = copy.deepcopy(shared)
-        self._background = None if local.background is None else local.background.numpy()
-        self._views: dict[SharedOptimizer, list[tuple[Shared, Shared]]] = {}
-        self._steps = 0
-        self._summed: list[Tensor] | None = None
-
-        # Without convolutions, an input is an image of one position.
-        shape = (lanes, steps, *(local.input_shape if local.convs else (1, 1, local.hidden[0].in_features)))
-        if local.convs and local.pixel_unit and shape[-1] % 4 == 0:  # the kernels compare bytes four at a time
-            self._inputs = zeros(*shape, dtype=np.uint8)
-            tape, self._scale = Tape(self._inputs, None, None, None), None
-        else:
-            self._inputs = zeros(*shape)
-            tape, self._scale = Tape.all_fresh(self._inputs), local.pixel_unit
-
-        kernels = load_kernels()
+        self.local = copy.deepcopy(shared)
+        self._kernels = load_kernels()
+        self._inputs = make_inputs(self._kernels, self.local, lanes, steps)
+        pixel_unit = 1 if self.local.pixel_unit is None else self.local.pixel_unit
         self._towers = [
-            NativeTower(kernels, tower, tape, local.pixel_unit or 1, first_tile) for tower in local.towers()
+            NativeTower(self._kernels, tower, self._inputs.tape, pixel_unit=pixel_unit, first_tile=first_tile)
+            for tower in self.local.towers()
         ]
         self._layers = [layer for tower in self._towers for layer in tower.layers]
+        self._shared_arrays: dict[SharedOptimizer, list[dict[str, np.ndarray]]] = {}
+        self._step_shape = (lanes, *shared.input_shape)
+        self._most_steps = steps
+        self._recurrent = shared.state_size > 0
+
+        # The last pass: its length, the states that each step got and gave, and whether its activations can still be
+        # used, which they cannot once the weights have changed or a gradient has been added up in them.
+        self._played = 0
+        self._states = zeros(steps, lanes, shared.state_size)
+        self._next_states = zeros(steps, lanes, shared.state_size)
+        self._intact = False
+
+        self._gradient_steps = 0
+        self._summed: list[Tensor] | None = None
 
     def pull(self) -> None:
         copy_weights(source=self.shared, target=self.local)
+        self._intact = False
 
     def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-        self._feed(observations, self._inputs[:, step])
-        if len(self._towers) == 1:
-            return self._towers[0].forward(state, step)
-        actor, critic = self._towers
-        half = state.shape[1] // 2
-        (policy, first), (value, second) = actor.forward(state[:, :half], step), critic.forward(state[:, half:], step)
-        return np.concatenate([policy, value], axis=1), np.concatenate([first, second], axis=1)
+        check_step(step, self._played)
+        self._write(observations[None], step)
+        if step == 0:
+            self._intact = True
+        for tower in self._towers:  # a step borrows activations from earlier ones, so those must be sound
+            tower.forward(step if self._intact else 0, step + 1)
+        if self._recurrent:
+            state = self._recur(state, step)
+        return self._outputs(step), state
 
     def forward(self, observations: np.ndarray) -> np.ndarray:
-        self._feed(observations, self._inputs[:, : len(observations)].swapaxes(0, 1))
-        return np.concatenate([tower.forward_all(len(observations)) for tower in self._towers], axis=-1)
+        return self.unroll(observations, None, np.ones(observations.shape[:2], np.float32))
 
-    def _feed(self, observations: np.ndarray, inputs: np.ndarray) -> None:
-        if self._background is not None:
-            observations = np.maximum(observations, self._background) - np.minimum(observations, self._background)
-        np.copyto(inputs, observations.reshape(inputs.shape), casting="same_kind")
-        if self._scale:
-            inputs *= self._scale
+    def unroll(self, observations: np.ndarray, state: np.ndarray | None, carried: np.ndarray) -> np.ndarray:
+        self._write(observations, 0)
+        self._compute(len(observations), first_state(self.local, observations, state), carried)
+        return self._outputs(slice(len(observations))).copy()
 
-    def backward(self, output_grads: np.ndarray, carried: np.ndarray, *, together: bool = False) -> np.ndarray:
-        self._steps = len(output_grads)
-        parts = (output_grads[..., :-1], output_grads[..., -1:]) if self.local.critic else (output_grads,)
-        squares = sum(tower.backward(part, carried) for tower, part in zip(self._towers, parts, strict=True))
+    def _write(self, observations: np.ndarray, first: int) -> None:
+        end = first + len(observations)
+        if observations.shape[1:] != self._step_shape or end > self._most_steps:
+            raise ValueError(
+                f"this engine was made for up to {self._most_steps} steps of shape {list(self._step_shape)}, "
+                f"lanes first, and not for {end} of {list(observations.shape[1:])}"
+            )
+        self._inputs.write(observations, first)
+        self._played = end
+        self._gradient_steps = 0
+
+    def _compute(self, steps: int, state: np.ndarray, carried: np.ndarray) -> None:
+        """Make a whole pass over the inputs on the tape."""
+        for tower in self._towers:
+            tower.forward(0, steps)
+        if self._recurrent:
+            state = self._recur(state, 0)
+            for step in range(1, steps):
+                state = self._recur(state * carried[step - 1, :, None], step)
+        self._intact = steps == self._played
+
+    def _recur(self, state: np.ndarray, step: int) -> np.ndarray:
+        self._states[step] = state
+        size = state.shape[1] // len(self._towers)
+        parts = [tower.recur(state[:, i * size : (i + 1) * size], step) for i, tower in enumerate(self._towers)]
+        self._next_states[step] = following = np.concatenate(parts, axis=1)
+        return following
+
+    def _outputs(self, steps: int | slice) -> np.ndarray:
+        if len(self._towers) == 1:
+            return self._towers[0].outputs[steps]
+        actor, critic = self._towers
+        return np.concatenate([actor.outputs[steps], critic.outputs[steps]], axis=-1)
+
+    def backward(
+        self,
+        output_grads: np.ndarray,
+        carried: np.ndarray,
+        *,
+        together: bool = False,
+        observations: np.ndarray | None = None,
+        state: np.ndarray | None = None,
+    ) -> np.ndarray:
+        steps = len(output_grads)
+        check_pass(self.local, steps, self._played, observations, state)
+        if observations is not None and not self._holds(observations[:steps]):
+            self._write(observations[:steps], 0)
+            self._intact = False
+        state = self._states[0].copy() if state is None else state
+        if not (self._intact and self._began_from(state, carried[: steps - 1])):
+            self._compute(steps, state, carried)
+        self._intact = False
+        self._gradient_steps = steps
+
+        squares, first = np.zeros(self._step_shape[0]), 0
+        for tower in self._towers:
+            end = first + tower.outputs.shape[-1]
+            squares += tower.backward(output_grads[..., first:end], carried[:steps])
+            first = end
         self._summed = self._dense_gradients(slice(None)) if together else None
-        return np.array([torch.nn.utils.get_total_norm(self._summed).item()]) if self._summed else np.sqrt(squares)
+        if self._summed:
+            return np.array([torch.nn.utils.get_total_norm(self._summed).item()])
+        return np.sqrt(squares)
+
+    def _holds(self, observations: np.ndarray) -> bool:
+        """Whether the last pass began with these observations. Their address would not show a buffer's reuse."""
+        fits = len(observations) <= self._played and observations.shape[1:] == self._step_shape
+        return fits and self._inputs.holds(observations)
+
+    def _began_from(self, state: np.ndarray, carried: np.ndarray) -> bool:
+        """Whether the last pass began from this state, and was reset just where `carried` says."""
+        if not self._recurrent:
+            return True
+        handed_on = self._next_states[: len(carried)] * carried[..., None]
+        return np.array_equal(self._states[0], state) and np.array_equal(self._states[1 : len(carried) + 1], handed_on)
 
     def gradients(self, lane: int) -> Sequence[Tensor | None]:
         return self._summed or self._dense_gradients(slice(lane, lane + 1))
 
     def _dense_gradients(self, lanes: slice) -> list[Tensor]:
+        self._check_gradient()
         found: dict[Tensor, Tensor] = {}
         for layer in self._layers:
-            found |= dict(zip(layer.parameters, layer.gradients(lanes, self._steps), strict=True))
+            found |= dict(zip(layer.parameters, layer.gradients(lanes, self._gradient_steps), strict=True))
         return [found[parameter] for parameter in self.local.parameters()]
 
+    def _check_gradient(self) -> None:
+        if not self._gradient_steps:  # the gradient of a dense layer's weights exists only as the tapes of its pass
+            raise ValueError("the engine holds no gradient: call backward after the last pass, and before this")
+
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
-        if self._summed or not is_fused(optimizer):
+        if optimizer not in self._shared_arrays:
+            self._shared_arrays[optimizer] = _shared_arrays(self.shared, optimizer)
+        if self._summed or not is_fused(optimizer) or not self._shared_arrays[optimizer]:
             return apply_through_optimizer(self, optimizer, scales.tolist())
-        if optimizer not in self._views:
-            maps = [pair for tower in self.shared.towers() for pair in tower.affine_maps()]
-            self._views[optimizer] = [(_shared(weight, optimizer), _shared(bias, optimizer)) for weight, bias in maps]
+        self._check_gradient()
         group = optimizer.param_groups[0]
-        rule = Rule(scales.astype(np.float32), group["lr"], group["alpha"], group["eps"])
-        for layer, (weight, bias) in zip(self._layers, self._views[optimizer], strict=True):
-            layer.update(rule, weight, bias, self._steps)  # which refreshes the local copy as it goes
+        rule = {"scales": scales.astype(np.float32), "lr": group["lr"], "alpha": group["alpha"], "eps": group["eps"]}
+        for layer, arrays in zip(self._layers, self._shared_arrays[optimizer], strict=True):
+            self._kernels.update(layer=layer.handle, steps=self._gradient_steps, **rule, **arrays)  # and pull
 
 
-def _shared(parameter: Tensor, optimizer: SharedOptimizer) -> Shared:
-    return Shared(kernel_view(parameter, -1), kernel_view(optimizer.state[parameter]["square_avg"], -1))
+def _shared_arrays(network: Network, optimizer: SharedOptimizer) -> list[dict[str, np.ndarray]]:
+    """Each layer's shared parameters and their RMSProp statistics, as the update kernel takes them.
+
+    The list is empty unless the optimiser keeps such statistics for the whole network.
+    """
+    if not all("square_avg" in optimizer.state.get(parameter, {}) for parameter in network.parameters()):
+        return []
+    return [
+        {
+            "weights": kernel_view(weight, -1),
+            "weight_squares": kernel_view(optimizer.state[weight]["square_avg"], -1),
+            "bias": kernel_view(bias, -1),
+            "bias_squares": kernel_view(optimizer.state[bias]["square_avg"], -1),
+        }
+        for tower in network.towers()
+        for weight, bias in tower.affine_maps()
+    ]

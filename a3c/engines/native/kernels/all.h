@@ -1,5 +1,12 @@
 /* The kernels, for a file that has defined KERNELS, WIDTH, vec, sum_of, from_bytes and divide_by_root. */
 #include "conv.h"
 #include "dense.h"
+#include "pixels.h"
 
-const Kernels KERNELS = {conv_forward, conv_backward, dense_forward, dense_backward, dense_update, update};
+const Kernels KERNELS = {
+    .forward = {[CONV] = conv_forward, [DENSE] = dense_forward},
+    .backward = {[CONV] = conv_backward, [DENSE] = dense_backward},
+    .update = {[CONV] = conv_update, [DENSE] = dense_update},
+    .write_pixels = write_pixels,
+    .holds_pixels = holds_pixels,
+};

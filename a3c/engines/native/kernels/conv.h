@@ -1,6 +1,6 @@
 /* Convolution with ReLU, computed only for the patches that the tape has not seen. */
 #pragma once
-#include "vector.h"
+#include "rmsprop.h"
 
 enum { CHUNK = 16 };  // patches multiplied at a time; a multiple of TILE_ROWS that stays in the first cache
 
@@ -42,7 +42,8 @@ INLINE int none(const uint32_t *differs, int length) {
 }
 
 /* Point each patch at its twin one step earlier or one stride to the left, if it has one. List the others. */
-static int find_fresh(const Conv *conv, const Tape *in, const Tape *out, int lane, int step, int32_t *fresh) {
+static int find_fresh(const Layer *conv, int lane, int step, int32_t *fresh) {
+    const Tape *in = &conv->in, *out = &conv->out;
     Keys keys = keys_at(in, lane, step);
     int length = conv->size * keys.per_position, hop = conv->stride * keys.per_position, count = 0;
     uint32_t since_step[keys.per_row], since_left[keys.per_row];
@@ -65,13 +66,15 @@ static int find_fresh(const Conv *conv, const Tape *in, const Tape *out, int lan
 }
 
 /* The input slot at the top left corner of an output slot's patch. */
-INLINE long corner_of(const Conv *conv, const Tape *in, const Tape *out, int slot) {
+INLINE long corner_of(const Layer *conv, int slot) {
+    const Tape *in = &conv->in, *out = &conv->out;
     int x = slot % out->width, row = slot / out->width, y = row % out->height, step = row / out->height;
     return step * positions(in) + (y * in->width + x) * conv->stride;
 }
 
-INLINE void gather(const Conv *conv, const Tape *in, const Tape *out, int lane, int slot, float *restrict patch) {
-    long corner = lane_start(in, lane) + corner_of(conv, in, out, slot);
+INLINE void gather(const Layer *conv, int lane, int slot, float *restrict patch) {
+    const Tape *in = &conv->in;
+    long corner = lane_start(in, lane) + corner_of(conv, slot);
     int row_length = conv->size * in->channels;
     for (int y = 0; y < conv->size; y++, corner += in->width, patch += row_length)
         if (in->pixels) {
@@ -84,27 +87,28 @@ INLINE void gather(const Conv *conv, const Tape *in, const Tape *out, int lane, 
                 copy(patch + x * in->channels, value_at(in, lane, in->sources[corner + x]), in->channels);
 }
 
-INLINE void scatter(const Conv *conv, const Tape *in, const Tape *out, int lane, int slot, const float *patch) {
-    const int32_t *sources = sources_at(in, lane, 0) + corner_of(conv, in, out, slot);
+INLINE void scatter(const Layer *conv, int lane, int slot, const float *patch) {
+    const Tape *in = &conv->in;
+    const int32_t *sources = sources_at(in, lane, 0) + corner_of(conv, slot);
     for (int y = 0; y < conv->size; y++, sources += in->width)
         for (int x = 0; x < conv->size; x++, patch += in->channels)
             add(grad_at(in, lane, sources[x]), patch, in->channels);
 }
 
-static int conv_forward(const Conv *conv, const Tape *in, const Tape *out, int step) {
+static int conv_forward(const Layer *conv, int step) {
+    const Tape *in = &conv->in, *out = &conv->out;
     int length = conv->size * conv->size * in->channels, channels = out->channels;
     float *patches = allocate(sizeof(float) * (CHUNK * (length + channels) + positions(out)));
     if (!patches) return 0;
     float *sums = patches + CHUNK * length;
     int32_t *fresh = (int32_t *)(sums + CHUNK * channels);
-    memset(patches, 0, sizeof(float) * CHUNK * (length + channels));  // a chunk's spare rows are multiplied too
 
     for (int lane = 0; lane < in->lanes; lane++) {
-        int total = find_fresh(conv, in, out, lane, step, fresh);
+        int total = find_fresh(conv, lane, step, fresh);
         for (int first = 0; first < total; first += CHUNK) {
             int count = min(CHUNK, total - first);
             for (int i = 0; i < count; i++) {
-                gather(conv, in, out, lane, fresh[first + i], patches + i * length);
+                gather(conv, lane, fresh[first + i], patches + i * length);
                 copy(sums + i * channels, conv->bias, channels);
             }
             matmul(sums, patches, length, 1, conv->weights, count, length, channels);
@@ -119,13 +123,13 @@ static int conv_forward(const Conv *conv, const Tape *in, const Tape *out, int s
 }
 
 /* Write each lane's gradient of the weights and the bias, and add the input's to its tape. */
-static int conv_backward(const Conv *conv, const Tape *in, const Tape *out, int steps, float *weight_grads,
-                         float *bias_grads) {
+static int conv_backward(const Layer *conv, int steps) {
+    const Tape *in = &conv->in, *out = &conv->out;
+    float *weight_grads = conv->weight_grads, *bias_grads = conv->bias_grads;
     int length = conv->size * conv->size * in->channels, channels = out->channels;
     float *patches = allocate(sizeof(float) * (CHUNK * (length + channels) + length * channels));
     if (!patches) return 0;
     float *deltas = patches + CHUNK * length, *transposed = deltas + CHUNK * channels;
-    memset(deltas, 0, sizeof(float) * CHUNK * channels);
     memset(weight_grads, 0, sizeof(float) * in->lanes * length * channels);
     memset(bias_grads, 0, sizeof(float) * in->lanes * channels);
     for (int k = 0; in->grads && k < length; k++)
@@ -143,15 +147,21 @@ static int conv_backward(const Conv *conv, const Tape *in, const Tape *out, int 
                     deltas[i * channels + c] = value[c] > 0 ? passed : 0;
                 }
                 add(bias_grads, deltas + i * channels, channels);
-                gather(conv, in, out, lane, fresh[i], patches + i * length);
+                gather(conv, lane, fresh[i], patches + i * length);
             }
             matmul(weight_grads, patches, 1, length, deltas, length, count, channels);
             if (!in->grads) continue;
             memset(patches, 0, sizeof(float) * CHUNK * length);
             matmul(patches, deltas, channels, 1, transposed, count, channels, length);
-            for (int i = 0; i < count; i++) scatter(conv, in, out, lane, fresh[i], patches + i * length);
+            for (int i = 0; i < count; i++) scatter(conv, lane, fresh[i], patches + i * length);
         }
     }
     free(patches);
+    return 1;
+}
+
+static int conv_update(const Layer *conv, const Rule *rule, const Parameter *weights, const Parameter *bias, int steps) {
+    apply_grads(rule, weights, conv->weight_grads, weight_count(conv));
+    apply_grads(rule, bias, conv->bias_grads, conv->out.channels);
     return 1;
 }

@@ -3,12 +3,13 @@
 #include "rmsprop.h"
 
 /* Each step's sums are the previous step's plus the rows of the inputs that changed. */
-static int dense_forward(const Dense *dense, const Tape *in, const Tape *out, float *sums, int step) {
+static int dense_forward(const Layer *dense, int step) {
+    const Tape *in = &dense->in, *out = &dense->out;
     int width = out->channels;
     long count = positions(in), lane_stride = (long)out->steps * width;
     Term *terms = allocate(sizeof(Term) * in->channels);
     if (!terms) return 0;
-    sums += step * width;
+    float *sums = dense->sums + step * width;
     // An input that is one vector changes whole, and its differences would only gather rounding errors.
     int from_last_step = step > 0 && count > 1;
     for (int lane = 0; lane < in->lanes; lane++)
@@ -77,8 +78,8 @@ static double square_norm(const Tape *in, const Tape *out, int lane, int steps, 
 
 /* Pass the output's gradient through the ReLU in place, write each lane's gradient of the bias and the squared norm
  * of the weights', and add the input's to its tape, except where a ReLU below will discard it. */
-static int dense_backward(const Dense *dense, const Tape *in, const Tape *out, int steps, float *bias_grads,
-                          double *square_norms) {
+static int dense_backward(const Layer *dense, int steps) {
+    const Tape *in = &dense->in, *out = &dense->out;
     int width = out->channels;
     long count = positions(in), longest = count * in->channels > width ? count * in->channels : width;
     float *spare = allocate(sizeof(float) * steps * longest);
@@ -86,7 +87,7 @@ static int dense_backward(const Dense *dense, const Tape *in, const Tape *out, i
     if (!spare || !runs) return free(spare), free(runs), 0;
     int *active = (int *)(runs + steps);
 
-    memset(bias_grads, 0, sizeof(float) * in->lanes * width);
+    memset(dense->bias_grads, 0, sizeof(float) * in->lanes * width);
     for (int lane = 0; lane < in->lanes; lane++) {
         for (int step = 0; step < steps; step++) {
             float *delta = grad_at(out, lane, step), *value = value_at(out, lane, step);
@@ -95,9 +96,9 @@ static int dense_backward(const Dense *dense, const Tape *in, const Tape *out, i
                     float passed = delta[i];
                     delta[i] = value[i] > 0 ? passed : 0;
                 }
-            add(bias_grads + lane * width, delta, width);
+            add(dense->bias_grads + lane * width, delta, width);
         }
-        square_norms[lane] = square_norm(in, out, lane, steps, spare);
+        dense->square_norms[lane] = square_norm(in, out, lane, steps, spare);
     }
 
     for (long position = 0; in->grads && position < count; position++)
@@ -115,7 +116,8 @@ static int dense_backward(const Dense *dense, const Tape *in, const Tape *out, i
 
 /* One pass over the shared weights does every lane's outer product, clip and RMSProp step, a row at a time.
  * Workers that start at different positions seldom fight over a row. */
-static int dense_update(const Update *update, const Tape *in, const Tape *out, int steps, int first_position) {
+static int dense_update(const Layer *dense, const Rule *rule, const Parameter *weights, const Parameter *bias, int steps) {
+    const Tape *in = &dense->in, *out = &dense->out;
     int width = out->channels, lanes = in->lanes;
     long count = positions(in);
     float *grad = allocate(sizeof(float) * width * (1 + (long)lanes * steps)), *spare = grad + width;
@@ -125,32 +127,33 @@ static int dense_update(const Update *update, const Tape *in, const Tape *out, i
     int *run_counts = (int *)(terms + steps);
 
     for (long done = 0; done < count; done++) {
-        long position = (first_position + done) % count;
+        long position = (dense->first_position + done) % count;
         for (int lane = 0; lane < lanes; lane++)
             run_counts[lane] = find_runs(in, out, lane, position, steps, runs + lane * steps, spare + (long)lane * steps * width);
         for (int c = 0; c < in->channels; c++) {
             long at = (c * count + position) * width;
             if (c + 1 < in->channels) {
-                prefetch(update->weights + at + count * width, width);
-                prefetch(update->squares + at + count * width, width);
-                prefetch(update->copy + at + count * width, width);
+                prefetch(weights->shared + at + count * width, width);
+                prefetch(weights->squares + at + count * width, width);
+                prefetch(weights->local + at + count * width, width);
             }
             float decay = 1;  // a lane whose gradient is zero here still decays the statistics
             for (int lane = 0; lane < lanes; lane++) {
-                if (update->scales[lane] == 0) continue;
-                decay *= update->alpha;
+                if (rule->scales[lane] == 0) continue;
+                decay *= rule->alpha;
                 int used = 0;
                 for (const Run *run = runs + lane * steps, *end = run + run_counts[lane]; run < end; run++)
                     terms[used] = (Term){run->delta, run->value[c]}, used += run->value[c] != 0;
                 if (!used) continue;
                 combine(grad, NULL, terms, used, width);
-                rmsprop(update, at, width, grad, update->scales[lane], decay);
+                rmsprop(rule, weights, at, width, grad, rule->scales[lane], decay);
                 decay = 1;
             }
-            if (decay != 1) combine(update->squares + at, NULL, &(Term){update->squares + at, decay}, 1, width);
-            copy(update->copy + at, update->weights + at, width);
+            if (decay != 1) combine(weights->squares + at, NULL, &(Term){weights->squares + at, decay}, 1, width);
+            copy(weights->local + at, weights->shared + at, width);
         }
     }
+    apply_grads(rule, bias, dense->bias_grads, width);
     free(grad), free(runs);
     return 1;
 }

@@ -16,44 +16,69 @@ typedef struct {
     float *grads;           // like values, or null where no gradient is wanted
 } Tape;
 
-typedef struct {
-    int size, stride;      // a square kernel
-    float pixel_unit;      // what a pixel of 1 is worth
-    const float *weights;  // [size][size][input channels][output channels]
-    const float *bias;
-} Conv;
+typedef enum { CONV, DENSE, KINDS } Kind;
 
 typedef struct {
+    Kind kind;
+    Tape in, out;
+    float *weights;     // a convolution's are [size][size][input channels][output channels], and a dense layer's
+                        // [input channels][height][width][outputs], which is torch's flatten order
+    float *bias;        // [outputs]
+    float *bias_grads;  // [lanes][outputs]
+
+    // A convolution, which always has a ReLU:
+    int size, stride;     // of its square kernel
+    float pixel_unit;     // what a pixel of 1 is worth
+    float *weight_grads;  // [lanes], then like the weights
+
+    // A dense layer:
     int relu;
-    const float *weights;  // [input channels][height][width][outputs]: rows in torch's flatten order
-    const float *bias;
     int relu_below;        // the input comes from a ReLU, which will discard the gradient of its zeros
-} Dense;
+    int first_position;    // where in the input an update begins
+    float *sums;           // [lanes][steps][outputs]: the outputs before the ReLU
+    double *square_norms;  // [lanes]: of the weights' gradient
+} Layer;
 
 /* One RMSProp step for each lane in turn: g = alpha g + (1 - alpha) d^2, w -= lr d / sqrt(g + eps). */
 typedef struct {
     float lr, alpha, eps;
     int lanes;
-    const float *scales;      // [lanes]: d is the lane's gradient times this; a lane at 0 is left out
-    float *weights, *squares; // shared with every other worker
-    float *copy;              // receives the new weights
-} Update;
+    const float *scales;  // [lanes]: d is the lane's gradient times this; a lane at 0 is left out
+} Rule;
 
-enum { PANEL = 16 };  // a convolution's patch length and output channels are multiples of this
-
-/* Backward kernels cover the first `steps` steps. Those that return an int return 0 if memory ran out. */
 typedef struct {
-    int (*conv_forward)(const Conv *, const Tape *in, const Tape *out, int step);
-    int (*conv_backward)(const Conv *, const Tape *in, const Tape *out, int steps, float *weight_grads, float *bias_grads);
-    int (*dense_forward)(const Dense *, const Tape *in, const Tape *out, float *sums, int step);
-    int (*dense_backward)(const Dense *, const Tape *in, const Tape *out, int steps, float *bias_grads, double *square_norms);
-    int (*dense_update)(const Update *, const Tape *in, const Tape *out, int steps, int first_position);
-    void (*update)(const Update *, const float *grads, long count);
+    float *shared, *squares;  // w and g, which every other worker writes too
+    float *local;             // receives the new w
+} Parameter;
+
+/* Observations of bytes, and their place on a tape of pixels. */
+typedef struct {
+    const uint8_t *images;      // [count][lanes][bytes]
+    const uint8_t *background;  // [bytes], or null
+    uint8_t *pixels;            // [lanes][steps][bytes]
+    int first, count, lanes, steps;
+    long bytes;
+} Images;
+
+enum { PANEL = 16 };  // a convolution's output channels are a multiple of this
+
+/* A layer's kernels return 0 if memory ran out. `backward` and `update` cover the first `steps` steps. */
+typedef struct {
+    int (*forward[KINDS])(const Layer *, int step);
+    int (*backward[KINDS])(const Layer *, int steps);
+    int (*update[KINDS])(const Layer *, const Rule *, const Parameter *weights, const Parameter *bias, int steps);
+    int (*write_pixels)(const Images *);
+    int (*holds_pixels)(const Images *);
 } Kernels;
 
 extern const Kernels kernels_portable, kernels_avx2, kernels_avx512;
 
 static inline long positions(const Tape *tape) { return (long)tape->height * tape->width; }
+
+static inline long weight_count(const Layer *layer) {
+    long inputs = layer->kind == CONV ? layer->size * layer->size : positions(&layer->in);
+    return inputs * layer->in.channels * layer->out.channels;
+}
 
 static inline long lane_start(const Tape *tape, int lane) { return lane * positions(tape) * tape->steps; }
 

@@ -1,158 +1,215 @@
-/* The Python face of the kernels: one module of functions for each instruction set that this CPU can run. */
+/* The Python face of the kernels: one module of functions for each instruction set that this CPU can run.
+ *
+ * `conv` and `dense` check a layer's arrays once, and return a handle that keeps them. `forward` and `backward` then
+ * run a whole tuple of handles in one call.
+ *
+ * The axes are l lanes and s steps; h, w and c the input's height, width and channels; y, x and o the output's; and
+ * k the side of a convolution's kernel.
+ */
 #include "arguments.h"
+#include "denormals.h"
 #include "kernels.h"
 
-/* Decaying statistics reach the denormals, which are many times slower. Flush them while a kernel runs. */
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-enum { FLUSH_DENORMALS = 0x8040 };
-static unsigned long float_mode(void) { return _mm_getcsr(); }
-static void set_float_mode(unsigned long mode) { _mm_setcsr(mode); }
-#elif defined(__aarch64__)
-enum { FLUSH_DENORMALS = 1 << 24 };
-static unsigned long float_mode(void) {
-    unsigned long mode;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-}
-static void set_float_mode(unsigned long mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
-#else
-enum { FLUSH_DENORMALS = 0 };
-static unsigned long float_mode(void) { return 0; }
-static void set_float_mode(unsigned long mode) {}
-#endif
+static const Kernels *kernels_of(PyObject *module) { return *(const Kernels **)PyModule_GetState(module); }
 
-/* Every layer's call begins with its two tapes. Axes: lanes, steps, then height, width and channels in and out. */
-#define TAPES                                                                                  \
-    "pixels:?b[l,s,h,w,c] inputs:?f[l,s,h,w,c] input_sources:?i[l,s,h,w] input_grads:?F[l,s,h,w,c] " \
-    "outputs:F[l,s,y,x,o] output_sources:I[l,s,y,x] output_grads:F[l,s,y,x,o] "
-enum { REST = 7 };
+static const char HANDLE[] = "a3c layer";
 
 typedef struct {
-    const Kernels *kernels;
-    Tape in, out;
-    const int *size;
-    void *const *data;     // the arguments after the tapes
-    const double *number;
-} Call;
+    Layer layer;
+    Arguments arguments;  // they hold the layer's arrays
+} Handle;
 
-/* These return what is wrong with the call, or null once they have made it. */
-static const char NO_MEMORY[] = "";
-#define REQUIRE(condition) if (!(condition)) return "the kernel requires that " #condition
-#define RUN(kernel, ...) return call->kernels->kernel(__VA_ARGS__) ? NULL : NO_MEMORY
-#define RUN_EACH_STEP(kernel, ...)                                                         \
-    for (; step < end; step++) if (!call->kernels->kernel(__VA_ARGS__)) return NO_MEMORY; \
-    return NULL
-
-static const char *check_conv(const Call *call, const Conv *conv) {
-    const Tape *in = &call->in, *out = &call->out;
-    REQUIRE(in->pixels ? in->channels % 4 == 0 && !in->grads : in->values && in->sources);
-    REQUIRE(conv->stride > 0 && conv->stride <= conv->size && conv->size <= in->height && conv->size <= in->width);
-    REQUIRE(out->height == (in->height - conv->size) / conv->stride + 1);
-    REQUIRE(out->width == (in->width - conv->size) / conv->stride + 1);
-    REQUIRE(out->channels % PANEL == 0 && conv->size * conv->size * in->channels % PANEL == 0);
-    REQUIRE((long)in->width * in->channels <= 1 << 16);
-    return NULL;
+static void free_handle(PyObject *capsule) {
+    Handle *handle = PyCapsule_GetPointer(capsule, HANDLE);
+    release(&handle->arguments);
+    PyMem_Free(handle);
 }
 
-static const char *check_dense(const Call *call) {
-    REQUIRE(call->in.values && call->in.sources && positions(&call->out) == 1);
-    return NULL;
+/* Null, with an exception set, if the object is no handle. */
+static const Layer *layer_of(PyObject *capsule) {
+    Handle *handle = capsule ? PyCapsule_GetPointer(capsule, HANDLE) : NULL;
+    return handle ? &handle->layer : NULL;
 }
 
-#define CONV_FORWARD TAPES "weights:f[k,k,c,o] bias:f[o] stride:int pixel_unit:real step:int count:int"
-static const char *conv_forward(const Call *call) {
-    Conv conv = {call->size['k'], call->number[2], call->number[3], call->data[0], call->data[1]};
-    long step = call->number[4], end = step + call->number[5];
-    const char *fault = check_conv(call, &conv);
-    if (fault) return fault;
-    REQUIRE(step < end && end <= call->in.steps);
-    RUN_EACH_STEP(conv_forward, &conv, &call->in, &call->out, step);
+static void read_shared_fields(Arguments *arguments, Layer *layer) {
+    Tape *in = &layer->in, *out = &layer->out;
+    in->pixels = read_array(arguments, "pixels", "?b[l,s,h,w,c]");
+    in->values = read_array(arguments, "inputs", "?f[l,s,h,w,c]");
+    in->sources = read_array(arguments, "input_sources", "?i[l,s,h,w]");
+    in->grads = read_array(arguments, "input_grads", "?F[l,s,h,w,c]");
+    out->values = read_array(arguments, "outputs", "F[l,s,y,x,o]");
+    out->sources = read_array(arguments, "output_sources", "I[l,s,y,x]");
+    out->grads = read_array(arguments, "output_grads", "F[l,s,y,x,o]");
+    layer->bias = read_array(arguments, "bias", "F[o]");
+    layer->bias_grads = read_array(arguments, "bias_grads", "F[l,o]");
+
+    const int *size = arguments->size;
+    in->lanes = out->lanes = size['l'];
+    in->steps = out->steps = size['s'];
+    in->height = size['h'], in->width = size['w'], in->channels = size['c'];
+    out->height = size['y'], out->width = size['x'], out->channels = size['o'];
 }
 
-#define CONV_BACKWARD TAPES "weights:f[k,k,c,o] stride:int pixel_unit:real steps:int " \
-                            "weight_grads:F[l,k,k,c,o] bias_grads:F[l,o]"
-static const char *conv_backward(const Call *call) {
-    Conv conv = {call->size['k'], call->number[1], call->number[2], call->data[0], NULL};
-    int steps = call->number[3];
-    const char *fault = check_conv(call, &conv);
-    if (fault) return fault;
-    REQUIRE(steps <= call->in.steps);
-    RUN(conv_backward, &conv, &call->in, &call->out, steps, call->data[4], call->data[5]);
+static int read_conv(Arguments *arguments, PyObject *positional, Layer *conv) {
+    read_shared_fields(arguments, conv);
+    conv->kind = CONV;
+    conv->weights = read_array(arguments, "weights", "F[k,k,c,o]");
+    conv->weight_grads = read_array(arguments, "weight_grads", "F[l,k,k,c,o]");
+    conv->size = arguments->size['k'];
+    conv->stride = read_count(arguments, "stride");
+    conv->pixel_unit = read_real(arguments, "pixel_unit");
+
+    const Tape *in = &conv->in, *out = &conv->out;
+    return all_read(arguments, positional) &&
+           REQUIRE(in->pixels ? in->channels % 4 == 0 && !in->grads : in->values && in->sources) &&
+           REQUIRE(conv->stride > 0 && conv->stride <= conv->size) &&
+           REQUIRE(conv->size <= in->height && conv->size <= in->width) &&
+           REQUIRE(out->height == (in->height - conv->size) / conv->stride + 1) &&
+           REQUIRE(out->width == (in->width - conv->size) / conv->stride + 1) &&
+           REQUIRE(out->channels % PANEL == 0 && (!in->grads || in->channels % PANEL == 0)) &&
+           REQUIRE((long)in->width * in->channels <= 1 << 16);
 }
 
-#define DENSE_FORWARD TAPES "weights:f[c,h,w,o] bias:f[o] relu:int sums:F[l,s,o] step:int count:int"
-static const char *dense_forward(const Call *call) {
-    Dense dense = {call->number[2], call->data[0], call->data[1]};
-    long step = call->number[4], end = step + call->number[5];
-    if (check_dense(call)) return check_dense(call);
-    REQUIRE(step < end && end <= call->in.steps);
-    RUN_EACH_STEP(dense_forward, &dense, &call->in, &call->out, call->data[3], step);
+static int read_dense(Arguments *arguments, PyObject *positional, Layer *dense) {
+    read_shared_fields(arguments, dense);
+    dense->kind = DENSE;
+    dense->weights = read_array(arguments, "weights", "F[c,h,w,o]");
+    dense->sums = read_array(arguments, "sums", "F[l,s,o]");
+    dense->square_norms = read_array(arguments, "square_norms", "D[l]");
+    dense->relu = read_count(arguments, "relu");
+    dense->relu_below = read_count(arguments, "relu_below");
+    dense->first_position = read_count(arguments, "first_position");
+
+    return all_read(arguments, positional) && REQUIRE(dense->in.values && dense->in.sources) &&
+           REQUIRE(positions(&dense->out) == 1);
 }
 
-#define DENSE_BACKWARD TAPES "weights:f[c,h,w,o] relu:int relu_below:int steps:int bias_grads:F[l,o] square_norms:D[l]"
-static const char *dense_backward(const Call *call) {
-    Dense dense = {call->number[1], call->data[0], NULL, call->number[2]};
-    int steps = call->number[3];
-    if (check_dense(call)) return check_dense(call);
-    REQUIRE(steps <= call->in.steps);
-    RUN(dense_backward, &dense, &call->in, &call->out, steps, call->data[4], call->data[5]);
-}
-
-#define RULE "scales:f[l] lr:real alpha:real eps:real "
-static Update read_update(const Call *call) {
-    const double *number = call->number;
-    return (Update){number[1], number[2], number[3], call->size['l'], call->data[0], call->data[4], call->data[5], call->data[6]};
-}
-
-#define DENSE_UPDATE TAPES RULE "weights:F[c,h,w,o] squares:F[c,h,w,o] copy:F[c,h,w,o] steps:int first_position:int"
-static const char *dense_update(const Call *call) {
-    Update update = read_update(call);
-    int steps = call->number[7];
-    if (check_dense(call)) return check_dense(call);
-    REQUIRE(steps <= call->in.steps && update.eps >= 1e-30f);
-    RUN(dense_update, &update, &call->in, &call->out, steps, call->number[8]);
-}
-
-#define UPDATE RULE "weights:F[n] squares:F[n] copy:F[n] grads:f[l,n]"
-static const char *update(const Call *call) {
-    Update update = read_update(call);
-    REQUIRE(update.eps >= 1e-30f);  // the Newton step is NaN at zero
-    call->kernels->update(&update, call->data[7], call->size['n']);
-    return NULL;
-}
-
-static PyObject *dispatch(PyObject *module, PyObject *const *args, Py_ssize_t given, const char *signature,
-                          const char *(*body)(const Call *)) {
-    Arguments parsed;
-    if (!parse(&parsed, signature, args, given)) return NULL;
-    int *size = parsed.size, rest = body == update ? 0 : REST;
-    void **data = parsed.data;
-    Call call = {*(const Kernels **)PyModule_GetState(module),
-                 {size['l'], size['s'], size['h'], size['w'], size['c'], data[0], data[1], data[2], data[3]},
-                 {size['l'], size['s'], size['y'], size['x'], size['o'], NULL, data[4], data[5], data[6]},
-                 size, data + rest, parsed.number + rest};
-    unsigned long mode = float_mode();
-    set_float_mode(mode | FLUSH_DENORMALS);
-    const char *fault = body(&call);
-    set_float_mode(mode);
-    release(&parsed);
-    if (fault == NO_MEMORY) return PyErr_NoMemory();
-    if (fault) return PyErr_Format(PyExc_ValueError, "%s", fault);
-    Py_RETURN_NONE;
-}
-
-#define EACH_KERNEL(X)                                                                                   \
-    X(conv_forward, CONV_FORWARD) X(conv_backward, CONV_BACKWARD) X(dense_forward, DENSE_FORWARD)        \
-    X(dense_backward, DENSE_BACKWARD) X(dense_update, DENSE_UPDATE) X(update, UPDATE)
-#define FUNCTION(name, signature)                                                        \
-    static PyObject *py_##name(PyObject *module, PyObject *const *args, Py_ssize_t given) { \
-        return dispatch(module, args, given, signature, name);                           \
+static PyObject *new_handle(PyObject *positional, PyObject *keywords, int (*read)(Arguments *, PyObject *, Layer *)) {
+    Handle *handle = PyMem_Calloc(1, sizeof *handle);
+    if (!handle) return PyErr_NoMemory();
+    handle->arguments.keywords = keywords;
+    PyObject *capsule = NULL;
+    if (read(&handle->arguments, positional, &handle->layer)) capsule = PyCapsule_New(handle, HANDLE, free_handle);
+    if (!capsule) {
+        release(&handle->arguments);
+        PyMem_Free(handle);
     }
-#define METHOD(name, signature) {#name, (PyCFunction)(void (*)(void))py_##name, METH_FASTCALL, signature},
+    return capsule;
+}
 
-EACH_KERNEL(FUNCTION)
-static PyMethodDef methods[] = {EACH_KERNEL(METHOD){0}};
+static PyObject *conv(PyObject *module, PyObject *positional, PyObject *keywords) {
+    return new_handle(positional, keywords, read_conv);
+}
+
+static PyObject *dense(PyObject *module, PyObject *positional, PyObject *keywords) {
+    return new_handle(positional, keywords, read_dense);
+}
+
+/* What a call returns once its kernels have run, or failed to. */
+static PyObject *outcome(int ran) {
+    if (PyErr_Occurred()) return NULL;
+    return ran ? Py_NewRef(Py_None) : PyErr_NoMemory();
+}
+
+static PyObject *forward(PyObject *module, PyObject *positional) {
+    PyObject *handles;
+    int first, end;
+    if (!PyArg_ParseTuple(positional, "O!ii", &PyTuple_Type, &handles, &first, &end)) return NULL;
+    const Kernels *kernels = kernels_of(module);
+    unsigned long mode = flush_denormals();
+    int ran = 1;
+    for (Py_ssize_t i = 0; ran && i < PyTuple_Size(handles); i++) {
+        const Layer *layer = layer_of(PyTuple_GetItem(handles, i));
+        ran = layer && REQUIRE(0 <= first && first < end && end <= layer->in.steps);
+        for (int step = first; ran && step < end; step++) ran = kernels->forward[layer->kind](layer, step);
+    }
+    set_float_mode(mode);
+    return outcome(ran);
+}
+
+static PyObject *backward(PyObject *module, PyObject *positional) {
+    PyObject *handles;
+    int steps;
+    if (!PyArg_ParseTuple(positional, "O!i", &PyTuple_Type, &handles, &steps)) return NULL;
+    const Kernels *kernels = kernels_of(module);
+    unsigned long mode = flush_denormals();
+    int ran = 1;
+    for (Py_ssize_t i = PyTuple_Size(handles) - 1; ran && i >= 0; i--) {
+        const Layer *layer = layer_of(PyTuple_GetItem(handles, i));
+        ran = layer && REQUIRE(0 < steps && steps <= layer->in.steps) && kernels->backward[layer->kind](layer, steps);
+    }
+    set_float_mode(mode);
+    return outcome(ran);
+}
+
+static PyObject *update(PyObject *module, PyObject *positional, PyObject *keywords) {
+    Arguments arguments = {keywords};
+    const Layer *layer = layer_of(read_object(&arguments, "layer"));
+    if (!layer) return NULL;
+    arguments.size['l'] = layer->in.lanes;
+    arguments.size['n'] = weight_count(layer);
+    arguments.size['o'] = layer->out.channels;
+
+    Rule rule = {.lanes = layer->in.lanes};
+    rule.scales = read_array(&arguments, "scales", "f[l]");
+    rule.lr = read_real(&arguments, "lr");
+    rule.alpha = read_real(&arguments, "alpha");
+    rule.eps = read_real(&arguments, "eps");
+    Parameter weights = {.local = layer->weights}, bias = {.local = layer->bias};
+    weights.shared = read_array(&arguments, "weights", "F[n]");
+    weights.squares = read_array(&arguments, "weight_squares", "F[n]");
+    bias.shared = read_array(&arguments, "bias", "F[o]");
+    bias.squares = read_array(&arguments, "bias_squares", "F[o]");
+    int steps = read_count(&arguments, "steps");
+
+    unsigned long mode = flush_denormals();
+    int ran = all_read(&arguments, positional) && REQUIRE(0 < steps && steps <= layer->in.steps) &&
+              REQUIRE(rule.eps >= 1e-30f) &&  // the Newton step of the root is NaN at zero
+              kernels_of(module)->update[layer->kind](layer, &rule, &weights, &bias, steps);
+    set_float_mode(mode);
+    release(&arguments);
+    return outcome(ran);
+}
+
+/* Run a kernel on images [t,l,h,w,c] that belong on a tape of pixels from the step `first` on. */
+static PyObject *with_images(PyObject *positional, PyObject *keywords, int (*kernel)(const Images *)) {
+    Arguments arguments = {keywords};
+    Images images;
+    images.images = read_array(&arguments, "images", "b[t,l,h,w,c]");
+    images.background = read_array(&arguments, "background", "?b[h,w,c]");
+    images.pixels = read_array(&arguments, "pixels", "B[l,s,h,w,c]");
+    images.first = read_count(&arguments, "first");
+    images.count = arguments.size['t'];
+    images.lanes = arguments.size['l'];
+    images.steps = arguments.size['s'];
+    images.bytes = (long)arguments.size['h'] * arguments.size['w'] * arguments.size['c'];
+
+    int sound = all_read(&arguments, positional) && REQUIRE(images.count <= images.steps - images.first);
+    PyObject *result = sound ? PyBool_FromLong(kernel(&images)) : NULL;
+    release(&arguments);
+    return result;
+}
+
+static PyObject *write_pixels(PyObject *module, PyObject *positional, PyObject *keywords) {
+    return with_images(positional, keywords, kernels_of(module)->write_pixels);
+}
+
+static PyObject *holds_pixels(PyObject *module, PyObject *positional, PyObject *keywords) {
+    return with_images(positional, keywords, kernels_of(module)->holds_pixels);
+}
+
+#define BY_KEYWORD(function) #function, (PyCFunction)(void (*)(void))function, METH_VARARGS | METH_KEYWORDS
+
+static PyMethodDef methods[] = {
+    {BY_KEYWORD(conv), "Return the handle of a convolution with ReLU."},
+    {BY_KEYWORD(dense), "Return the handle of a fully connected layer."},
+    {"forward", forward, METH_VARARGS, "forward(handles, first, end): compute the steps from first to before end."},
+    {"backward", backward, METH_VARARGS, "backward(handles, steps): pass gradients from the last layer to the first."},
+    {BY_KEYWORD(update), "Apply a layer's gradients to its shared weights, and refresh its own from them."},
+    {BY_KEYWORD(write_pixels), "Put images on a tape of pixels."},
+    {BY_KEYWORD(holds_pixels), "Return whether write_pixels would leave the tape as it is."},
+    {0},
+};
 
 static int offer(PyObject *parent, const char *name, const Kernels *kernels) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "kernels", .m_size = sizeof kernels, .m_methods = methods};

@@ -3,9 +3,10 @@
 #include "vector.h"
 
 /* One lane's step on `length` weights from `at`. `decay` is alpha to the power of the steps that are due. */
-INLINE void rmsprop(const Update *update, long at, int length, const float *grad, float scale, float decay) {
-    float *weights = update->weights + at, *squares = update->squares + at;
-    float gain = (1 - update->alpha) * scale * scale, rate = update->lr * scale, eps = update->eps;
+INLINE void rmsprop(const Rule *rule, const Parameter *parameter, long at, int length, const float *grad, float scale,
+                    float decay) {
+    float *weights = parameter->shared + at, *squares = parameter->squares + at;
+    float gain = (1 - rule->alpha) * scale * scale, rate = rule->lr * scale, eps = rule->eps;
     int i = 0;
     for (; i + WIDTH <= length; i += WIDTH) {
         vec d = VEC(grad + i), square = decay * VEC(squares + i) + gain * d * d;
@@ -19,13 +20,13 @@ INLINE void rmsprop(const Update *update, long at, int length, const float *grad
 }
 
 /* Apply grads[lanes][count]. All lanes pass over a tile while it is in the cache. */
-static void update(const Update *update, const float *grads, long count) {
+static void apply_grads(const Rule *rule, const Parameter *parameter, const float *grads, long count) {
     enum { TILE = 256 };
     for (long at = 0; at < count; at += TILE) {
         int length = min(TILE, count - at);
-        for (int lane = 0; lane < update->lanes; lane++)
-            if (update->scales[lane] != 0)
-                rmsprop(update, at, length, grads + lane * count + at, update->scales[lane], update->alpha);
-        copy(update->copy + at, update->weights + at, length);
+        for (int lane = 0; lane < rule->lanes; lane++)
+            if (rule->scales[lane] != 0)
+                rmsprop(rule, parameter, at, length, grads + lane * count + at, rule->scales[lane], rule->alpha);
+        copy(parameter->local + at, parameter->shared + at, length);
     }
 }

@@ -75,17 +75,23 @@ INLINE void combine(float *out, const float *start, const Term *terms, int count
 
 enum { PANEL_VECTORS = PANEL / WIDTH, TILE_ROWS = 8 / PANEL_VECTORS };  // eight sums keep the FMA units busy
 
-/* c[rows][columns] += a[rows][depth] b[depth][columns], where a has any strides.
- * Rows are taken TILE_ROWS at a time and columns PANEL at a time: the buffers must allow for that. */
+INLINE void matmul_rows(float *c, const float *a, long a_row, long a_depth, const float *b, int rows, int depth, int columns) {
+    for (int column = 0; column < columns; column += PANEL) {
+        vec sums[TILE_ROWS][PANEL_VECTORS] = {{{0}}};
+        const float *left = a, *right = b + column;
+        for (int k = 0; k < depth; k++, left += a_depth, right += columns)
+            for (int r = 0; r < rows; r++)
+                for (int v = 0; v < PANEL_VECTORS; v++) sums[r][v] += left[r * a_row] * VEC(right + v * WIDTH);
+        for (int r = 0; r < rows; r++)
+            for (int v = 0; v < PANEL_VECTORS; v++) VEC(c + r * columns + column + v * WIDTH) += sums[r][v];
+    }
+}
+
+/* c[rows][columns] += a[rows][depth] b[depth][columns], where a has any strides and columns is a multiple of PANEL. */
 INLINE void matmul(float *c, const float *a, long a_row, long a_depth, const float *b, int rows, int depth, int columns) {
-    for (int row = 0; row < rows; row += TILE_ROWS)
-        for (int column = 0; column < columns; column += PANEL) {
-            vec sums[TILE_ROWS][PANEL_VECTORS] = {{{0}}};
-            const float *left = a + row * a_row, *right = b + column;
-            for (int k = 0; k < depth; k++, left += a_depth, right += columns)
-                for (int r = 0; r < TILE_ROWS; r++)
-                    for (int v = 0; v < PANEL_VECTORS; v++) sums[r][v] += left[r * a_row] * VEC(right + v * WIDTH);
-            for (int r = 0; r < TILE_ROWS; r++)
-                for (int v = 0; v < PANEL_VECTORS; v++) VEC(c + (row + r) * columns + column + v * WIDTH) += sums[r][v];
-        }
+    int row = 0;
+    for (; row + TILE_ROWS <= rows; row += TILE_ROWS)
+        matmul_rows(c + row * columns, a + row * a_row, a_row, a_depth, b, TILE_ROWS, depth, columns);
+    for (; row + 2 <= rows; row += 2) matmul_rows(c + row * columns, a + row * a_row, a_row, a_depth, b, 2, depth, columns);
+    if (row < rows) matmul_rows(c + row * columns, a + row * a_row, a_row, a_depth, b, 1, depth, columns);
 }

@@ -1,0 +1,217 @@
+"""What a trainer may ask of either engine, and the networks that the native one must refuse."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils import parametrizations, prune
+
+from a3c.engines import choose_engine, make_engine
+from a3c.errors import BadInput
+from a3c.models import Network, UserModel
+from shared_optim import SharedRMSprop
+
+STEPS, LANES = 4, 3
+NETWORKS = {
+    "vectors": {"architecture": "mlp", "input_shape": (5,)},
+    "pixels": {"architecture": "paper", "input_shape": (24, 28, 4), "pixel_scale": 2, "with_background": True},
+    "two memories": {"architecture": "small", "input_shape": (5, 6, 3), "lstm": True, "separate_critic": True},
+}
+on_both_engines = pytest.mark.parametrize("kind", ["torch", "native"])
+on_every_network = pytest.mark.parametrize("name", NETWORKS)
+
+
+def make_network(name, network_class=Network):
+    network = network_class(**NETWORKS[name], policy_size=2, hidden=[12])
+    network.initialise("uniform", 0)
+    return network
+
+
+def random_pass(network, seed):
+    """Observations, the first state, where the state is carried, and the outputs' gradients."""
+    rng = np.random.default_rng(seed)
+    shape = (STEPS, LANES, *network.input_shape)
+    observations = rng.integers(256, size=shape, dtype=np.uint8) if network.pixel_unit else rng.random(shape, "f")
+    observations[2] = observations[1]
+    carried = np.ones((STEPS, LANES), "f")
+    carried[seed % 2, 1] = 0
+    state = rng.standard_normal((LANES, network.state_size), "f")
+    return observations, state, carried, rng.standard_normal((STEPS, LANES, 3), "f")
+
+
+def by_autograd(network, observations, state, carried, output_grads):
+    """The outputs and the gradient summed over the lanes, from a float64 copy called one step at a time."""
+    network, state, outputs = copy.deepcopy(network).double(), torch.tensor(state).double(), []
+    for observation, kept in zip(torch.tensor(observations), torch.tensor(carried), strict=True):
+        output, state = network(observation, state)
+        outputs.append(output)
+        state = state * kept[:, None]
+    outputs = torch.stack(outputs)
+    return outputs.detach().numpy(), torch.autograd.grad(outputs, network.parameters(), torch.tensor(output_grads))
+
+
+def assert_gradient(engine, expected):
+    for actual, part in zip(engine.gradients(0), expected, strict=True):
+        torch.testing.assert_close(actual.double(), part, rtol=1e-3, atol=1e-5)
+
+
+@on_both_engines
+@on_every_network
+def test_several_epochs_on_a_stored_rollout_each_use_the_newest_weights(kind, name):
+    network = make_network(name)
+    optimizer, engine = SharedRMSprop(network.parameters(), 0.002), make_engine(kind, network, lanes=LANES, steps=STEPS)
+    observations, state, carried, output_grads = stored = random_pass(network, 0)
+    for epoch in range(4):
+        outputs, gradient = by_autograd(network, *stored)
+        if epoch != 1:  # without a new pass, backward must notice that the weights have changed
+            np.testing.assert_allclose(engine.unroll(observations, state, carried), outputs, atol=1e-5)
+        norms = engine.backward(output_grads, carried, together=True)
+        assert norms == pytest.approx([nn.utils.get_total_norm(gradient).item()], rel=1e-4)
+        assert_gradient(engine, gradient)
+        engine.apply(optimizer, np.ones(1))
+        assert not np.allclose(by_autograd(network, *stored)[0], outputs, atol=1e-3)
+
+
+@on_both_engines
+@on_every_network
+def test_backward_takes_the_gradient_of_the_pass_that_it_is_told(kind, name):
+    network = make_network(name)
+    engine = make_engine(kind, network, lanes=LANES, steps=STEPS)
+    observations, state, carried, output_grads = wanted = random_pass(network, 0)
+    other_observations, other_state, other_carried, _ = random_pass(network, 1)
+    _, gradient = by_autograd(network, *wanted)
+    earlier_passes = [
+        None,
+        (observations, state, carried),
+        None,  # a second backward adds nothing to the first
+        (other_observations, state, carried),
+        (observations, other_state, carried),
+        (observations, state, other_carried),
+        (observations[:2], state, carried[:2]),
+    ]
+    for earlier in earlier_passes:
+        if earlier:
+            engine.unroll(*earlier)
+        engine.backward(output_grads, carried, together=True, observations=observations, state=state)
+        assert_gradient(engine, gradient)
+
+    engine.unroll(other_observations, state, carried)
+    other_observations[:] = observations  # a buffer that is used again
+    engine.backward(output_grads, carried, together=True, observations=other_observations, state=state)
+    assert_gradient(engine, gradient)
+
+
+@on_both_engines
+def test_a_pass_that_does_not_exist_is_refused(kind):
+    network = make_network("two memories")
+    engine = make_engine(kind, network, lanes=LANES, steps=STEPS)
+    observations, state, carried, output_grads = random_pass(network, 0)
+    engine.act(observations[0], state, 0)
+    with pytest.raises(ValueError, match="in order"):
+        engine.act(observations[2], state, 2)
+    with pytest.raises(ValueError, match="4 steps, but their pass has only 1"):
+        engine.backward(output_grads, carried)
+    with pytest.raises(ValueError, match="first state"):
+        engine.backward(output_grads, carried, observations=observations)
+
+
+@on_both_engines
+def test_an_optimiser_of_the_head_alone_leaves_the_rest(kind):
+    network = make_network("vectors")
+    before = copy.deepcopy(network)
+    engine = make_engine(kind, network, lanes=LANES, steps=STEPS)
+    observations, _, carried, output_grads = random_pass(network, 0)
+    engine.backward(output_grads, carried, observations=observations)
+    engine.apply(SharedRMSprop(network.head.parameters()), np.ones(LANES))
+    assert torch.equal(network.hidden[0].weight, before.hidden[0].weight)
+    assert not torch.equal(network.head.weight, before.head.weight)
+
+
+class Normed(Network):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.norm = nn.LayerNorm(12, elementwise_affine=False)
+
+
+def overriding(method):
+    return type("Changed", (Network,), {method: lambda self, *given: getattr(Network, method)(self, *given)})
+
+
+CHANGES = {
+    "head is a Sequential": lambda net: setattr(net, "head", nn.Sequential(net.head, nn.Tanh())),
+    "hidden.1 is a LayerNorm": lambda net: net.hidden.append(nn.LayerNorm(12)),
+    "lstm is a GRUCell": lambda net: setattr(net, "lstm", nn.GRUCell(12, 12)),
+    "head was replaced": lambda net: setattr(net, "head", nn.Linear(12, 3)),
+    "head has no bias": lambda net: setattr(net.head, "bias", None),
+    "head is a ParametrizedLinear": lambda net: parametrizations.weight_norm(net.head),
+    "head overrides the method forward": lambda net: setattr(net.head, "forward", torch.tanh),
+    "network has a hook": lambda net: net.register_forward_hook(print),
+    "convs.1 has a hook": lambda net: net.convs[1].register_full_backward_hook(print),
+    "hidden.0 has a hook": lambda net: prune.identity(net.hidden[0], "weight"),
+    "head.bias has a hook": lambda net: net.head.bias.register_hook(print),
+    "convs.0 has padding": lambda net: setattr(net.convs[0], "padding", (1, 1)),
+    "convs.0.weight is frozen": lambda net: net.convs.requires_grad_(False),
+    "log_std is a parameter outside": lambda net: setattr(net, "log_std", nn.Parameter(torch.zeros(2))),
+    "torch.float64": lambda net: net.double(),
+}
+
+
+def assert_only_torch_runs(network, reason):
+    kind, line = choose_engine("auto", network)
+    assert kind == "torch"
+    assert reason in line
+    with pytest.raises(BadInput, match=reason):
+        choose_engine("native", network)
+    with pytest.raises(BadInput, match=reason):
+        make_engine("native", network, lanes=1, steps=1)
+
+
+@pytest.mark.parametrize("reason", CHANGES)
+def test_native_refuses_a_network_that_was_changed(reason):
+    network = make_network("pixels")
+    CHANGES[reason](network)
+    assert_only_torch_runs(network, reason)
+
+
+def test_native_refuses_a_subclass_only_if_it_may_compute_something_else():
+    assert_only_torch_runs(make_network("vectors", Normed), "extra layer, norm")
+    for method in ("forward", "inputs", "encode", "decide", "activations", "finish", "layers", "unroll"):
+        assert_only_torch_runs(make_network("vectors", overriding(method)), f"overrides the method {method}")
+    assert choose_engine("auto", make_network("vectors", overriding("initialise")))[0] == "native"
+    with nn.modules.module.register_module_forward_hook(print):
+        assert_only_torch_runs(make_network("vectors"), "all of torch's modules")
+
+
+def test_the_torch_engine_computes_a_layer_that_was_added():
+    network = make_network("vectors")
+    network.hidden.append(nn.LayerNorm(12))
+    observations, *_ = random_pass(network, 0)
+    expected = network.head(network.hidden[1](network.hidden[0](torch.tensor(observations)).relu()).relu())
+    outputs = make_engine("torch", network, lanes=LANES, steps=STEPS).forward(observations)
+    np.testing.assert_allclose(outputs, expected.detach(), atol=1e-6)
+
+
+class Memory(nn.Module):
+    state_size = 6
+
+    def __init__(self, input_shape, policy_size):
+        super().__init__()
+        self.lstm = nn.LSTM(input_shape[0], 3)
+        self.passes = set()  # whether each had a graph, and whether cuDNN would have run it in eval() mode
+
+    def forward(self, x, state):
+        self.passes.add((torch.is_grad_enabled(), torch.backends.cudnn.enabled and not self.training))
+        _, (h, c) = self.lstm(x[None], state[None].chunk(2, dim=2))
+        return h[0, :, :2], h[0, :, 2], torch.cat([h[0], c[0]], dim=1)
+
+
+def test_a_users_lstm_is_never_differentiated_by_cudnn_in_eval_mode():
+    model = UserModel(Memory, (5,), 2, with_value=True)
+    engine = make_engine("torch", model, lanes=LANES, steps=STEPS)
+    *_, carried, output_grads = random_pass(make_network("vectors"), 0)
+    engine.unroll(np.ones((STEPS, LANES, 5), "f"), None, carried)
+    assert engine.backward(output_grads, carried).all()
+    assert engine.local.module.passes == {(False, True), (True, False)}
+    assert torch.backends.cudnn.enabled
