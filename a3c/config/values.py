@@ -44,7 +44,8 @@ def read(name: str, value: object, parse: Parser) -> Any:
     except ValueError as expected:
         raise BadInput(f"{name} must be {expected}, not {value!r:.80}") from None
     except Ambiguous as readings:
-        raise BadInput(f"{name} {value!s:.80} could mean {readings}") from None
+        typed = " ".join(map(str, value)) if isinstance(value, list) else str(value)  # a list is a repeated flag
+        raise BadInput(f"{name} {typed:.80} could mean {readings}") from None
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
