@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from a3c.cli import Arguments, run_command
+from a3c.cli.tables import table
 from a3c.config import values
 from a3c.errors import BadInput
 
@@ -41,10 +42,8 @@ def _bench(words: Sequence[str] | None) -> None:
     rows: list[dict[str, Any]] = []
     for workers in sorted({most, *(2**power for power in range(most.bit_length()))}):
         rows.append(_measure(given | {"workers": workers}, options))
-        if not options.json:
-            _print_last(rows)
-    if options.json:
-        print(json.dumps(rows))
+        print(f"measured with --workers {workers}; engine: {rows[-1]['engine']}", file=sys.stderr)
+    print(json.dumps(rows) if options.json else table([_cells(row, rows[0]) for row in rows], numbers_only=True))
 
 
 def _measure(given: dict[str, Any], options: argparse.Namespace) -> dict[str, Any]:
@@ -75,21 +74,16 @@ def _measure(given: dict[str, Any], options: argparse.Namespace) -> dict[str, An
     }
 
 
-def _print_last(rows: list[dict[str, Any]]) -> None:
-    row = rows[-1]
-    cells = {
-        "workers": row["workers"],
-        "lanes": row["lanes"],
+def _cells(row: dict[str, Any], first: dict[str, Any]) -> dict[str, str]:
+    return {
+        "workers": str(row["workers"]),
+        "lanes": str(row["lanes"]),
         "steps/s": f"{row['steps_per_second']:,.0f}",
-        "speed-up": f"{row['steps_per_second'] / rows[0]['steps_per_second']:.1f}x",
+        "speed-up": f"{row['steps_per_second'] / first['steps_per_second']:.1f}x",
         "ceiling": f"{row['ceiling']:,.0f}" if row["ceiling"] else "-",
         "share": f"{row['share_of_ceiling']:.0%}" if row["ceiling"] else "-",
         **{phase: f"{time:.0f} us" for phase, time in row["microseconds_per_step"].items()},
     }
-    if len(rows) == 1:
-        print(f"engine: {row['engine']}", file=sys.stderr)
-        print(*(f"{name:>7}" for name in cells), sep="  ")
-    print(*(f"{cell:>{max(len(name), 7)}}" for name, cell in cells.items()), sep="  ", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The interface that an actor plays through."""
+"""One environment, reduced to what training needs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -37,6 +37,24 @@ class TaskSpec:
     @property
     def is_image(self) -> bool:
         return len(self.shape) == 3
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        """The shape of the part of an observation that is new at each step."""
+        return self.shape[:-1] if self.stack > 1 else self.shape
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        if self.controls:
+            return (self.controls,)
+        return (len(self.choices),) if len(self.choices) > 1 else ()
+
+    @property
+    def action_dtype(self) -> type:
+        return np.float32 if self.controls else np.int64
+
+    def newest_frame(self, observations: np.ndarray) -> np.ndarray:
+        return observations[..., -1] if self.stack > 1 else observations
 
     def random_action(self, rng: np.random.Generator) -> Action:
         if self.controls:

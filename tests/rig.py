@@ -8,11 +8,11 @@ import numpy as np
 from a3c.config import Config
 from a3c.engines import make_engine
 from a3c.entry import train
-from a3c.rollouts.collector import Actor
-from a3c.supervisor.fitting import fit_to_task
+from a3c.rollouts.collector import Collector
 from a3c.tasks.making import make_task, sample_task
 from a3c.trainers.learner import Learner
-from a3c.trainers.parts import make_algorithm, make_model, make_normalisers, make_optimizer
+from a3c.trainers.parts import make_normalisers, make_optimizer
+from envs.lanes import TaskLanes
 
 
 class Recorded:
@@ -31,19 +31,33 @@ class Recorded:
         return outcome
 
 
-def build(kind, **settings):
-    """One worker's actor and learner, and all that they work on."""
-    config = Config(**settings)
-    sample = sample_task(config)
-    rig = SimpleNamespace(config=(config := fit_to_task(config, sample.spec)), spec=sample.spec)
-    rig.normalisers = make_normalisers(config, sample)
-    rig.model = make_model(config, sample, rig.normalisers).share_memory()
-    rig.optimizer, algorithm = make_optimizer(config, rig.model), make_algorithm(config, sample.spec)
-    rig.tasks = [Recorded(make_task(config, rng)) for rng in np.random.default_rng(1).spawn(config.envs_per_worker)]
-    rig.engine = make_engine(kind, rig.model, lanes=len(rig.tasks), steps=config.t_max + 1, first_tile=0.4)
-    rig.actor = Actor(config, rig.tasks, rig.engine, algorithm, rig.normalisers, np.random.default_rng(2))
-    rig.learner = Learner(rig.engine, algorithm, rig.optimizer, config.max_grad_norm)
-    return rig
+class Rig:
+    """One worker's collector and learner, and all that they work on."""
+
+    def __init__(self, kind, **settings):
+        config = Config(**settings)
+        sample = sample_task(config)
+        self.config = config = config.for_task(sample.spec)
+        self.spec = sample.spec
+        self.normalisers = make_normalisers(config, sample)
+        self.model = config.trainer.make_model(config, sample, self.normalisers).share_memory()
+        self.optimizer = make_optimizer(config, self.model)
+        self.algorithm = config.trainer.make_algorithm(config, sample.spec)
+        rngs = np.random.default_rng(1).spawn(config.envs_per_worker)
+        self.tasks = [Recorded(make_task(config, rng)) for rng in rngs]
+        self.engine = make_engine(kind, self.model, lanes=len(self.tasks), steps=config.t_max + 1, first_tile=0.4)
+        self.play_with(self.engine, seed=2)
+        self.learner = Learner(self.engine, self.optimizer, config.max_grad_norm)
+
+    def play_with(self, engine, seed=0, **options):
+        rng = np.random.default_rng(seed)
+        self.collector = Collector(self.config, TaskLanes(self.tasks), engine, self.normalisers, rng, **options)
+
+    def collect(self):
+        return self.collector.collect(self.algorithm)
+
+    def learn(self, rollout, lr):
+        return self.learner.apply(self.learner.gradient(self.algorithm.loss, rollout), lr)
 
 
 def run_here(folder, **settings):

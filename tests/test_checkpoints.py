@@ -35,8 +35,8 @@ def test_a_resumed_run_has_everything_and_still_shares_it(folder):
     assert saved["normalisers"]["observations.samples"] > 3000
     assert vars(again.progress) == saved["progress"]
     assert launch.best_mean == next(read_rows(folder / "evals.jsonl"))["mean"]
-    statistics = [state["square_avg"] for state in launch.optimizer.state.values()]
-    assert all(t.is_shared() for t in (*launch.model.parameters(), *launch.normalisers.buffers(), *statistics))
+    statistics = [state["square_avg"] for state in launch.shared.optimizers["model"].state.values()]
+    assert all(t.is_shared() for t in (*launch.shared.model.parameters(), *launch.normalisers.buffers(), *statistics))
     assert "learning rate from 0 to " + f"{launch.config.lr / 2:.3g}" in launch.notices[-1]
 
 
@@ -102,7 +102,7 @@ def flip_a_byte(file):
         (lambda file: file.write_bytes(b""), "truncated"),
         (flip_a_byte, "damaged"),
         (lambda file: torch.save(torch.nn.Linear(1, 1).state_dict(), file), "not a hogwild-a3c checkpoint"),
-        (edited(version=2), "from a newer hogwild-a3c"),
+        (edited(version=3), "from a newer hogwild-a3c"),
         (edited(settings={"warp": 9}), "may be newer"),
         (edited(model={}), "does not fit the model"),
         (edited(model=Trap()), "not just plain data"),

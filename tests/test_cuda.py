@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from live import Live
-from rig import build, run_here
+from rig import Rig, run_here
 
 from a3c.evaluation.games import HORIZON, make_player
 
@@ -15,9 +15,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 @pytest.mark.parametrize("settings", [{"env": "Breakout"}, {"env": "Breakout", "lstm": True}, {"env": "Pendulum-v1"}])
 def test_the_gpu_gives_the_cpus_outputs(settings):
-    rig = build("native", envs_per_worker=2, **settings)
+    rig = Rig("native", envs_per_worker=2, **settings)
     for _ in range(3):
-        rig.learner.take(rig.actor.next(), rig.config.lr)
+        rig.learn(rig.collect(), rig.config.lr)
     players = [make_player(rig.config, rig.model, 2, device) for device in ("cpu", "cuda")]
     states = [np.zeros((2, rig.model.state_size), np.float32) for _ in players]
     for step, lanes in enumerate(zip(*(task.steps for task in rig.tasks), strict=True)):
@@ -49,7 +49,7 @@ def test_impalas_learner_takes_the_same_step_on_the_gpu(tmp_path, lstm):
     settings = {"env": "Pong", "algorithm": "impala", "lstm": lstm, "envs_per_worker": 8, "steps": 480}
     for device in ("cpu", "cuda"):
         run_here(tmp_path / device, learner_device=device, **settings)
-    first = build("torch", **settings).model.state_dict()
+    first = Rig("torch", **settings).model.state_dict()
     on_cpu, on_gpu = (torch.load(tmp_path / device / "latest.pt")["model"] for device in ("cpu", "cuda"))
     for name in first.keys() - {"background"}:
         assert (on_gpu[name] - on_cpu[name]).norm() < 0.01 * (on_cpu[name] - first[name]).norm()

@@ -1,4 +1,4 @@
-"""Both engines, with the real actor and learner on the real emulator, against the float64 oracle."""
+"""Both engines, with the real collector and learner on the real emulator, against the float64 oracle."""
 
 import copy
 import functools
@@ -9,7 +9,7 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from oracle import Oracle
-from rig import build
+from rig import Rig
 
 from a3c.engines.native.loading import instruction_sets
 
@@ -69,12 +69,12 @@ class Noise(gymnasium.Env):
 def expectation(case):
     """Play on the torch engine, and have the oracle learn from what was played."""
     settings, rollouts = CASES[case]
-    rig = build("torch", **{"recipe": "deepmind"} | settings)
+    rig = Rig("torch", **{"recipe": "deepmind"} | settings)
     config, history = rig.config, []
     oracle = Oracle(config, rig.spec, copy.deepcopy(rig.model.state_dict()), rig.normalisers.state_dict())
     for _ in range(rollouts):
-        rollout = rig.actor.next()
-        rig.learner.take(rollout, config.lr)
+        rollout = rig.collect()
+        rig.learn(rollout, config.lr)
         lanes = [task.steps[-config.t_max :] for task in rig.tasks]
         outputs, gradients = zip(*(oracle.learn(lane, steps) for lane, steps in enumerate(lanes)), strict=True)
         clipped = sum(oracle.step(gradient, config.lr) for gradient in gradients)
@@ -99,15 +99,15 @@ def test_outputs_gradients_statistics_and_weights_match_the_oracle(case, engine_
     config, history, oracle = expectation(case)
     assert sum(past["gradients"] is not None for past in history) > 1, "no return ended in the middle of a rollout"
     monkeypatch.setenv("A3C_KERNELS", engine_name.replace("torch", ""))
-    rig = build("torch" if engine_name == "torch" else "native", **config.given)
-    model, optimizer, engine, actor, learner = rig.model, rig.optimizer, rig.engine, rig.actor, rig.learner
+    rig = Rig("torch" if engine_name == "torch" else "native", **config.given)
+    model, optimizer, engine = rig.model, rig.optimizer, rig.engine
     first = copy.deepcopy(model.state_dict())
 
     for past in history:
-        rollout = actor.next()
+        rollout = rig.collect()
         np.testing.assert_allclose(rollout.actions, past["actions"], atol=1e-4)
         assert_near(rollout.outputs, past["outputs"], 1e-4, "the output")
-        assert learner.take(rollout, config.lr)["clipped"] == past["clipped"]
+        assert rig.learn(rollout, config.lr)["clipped"] == past["clipped"]
         for lane, expected in enumerate(past["gradients"] or []):
             for name, actual in zip(expected, engine.gradients(lane), strict=True):
                 assert_near(actual, expected[name], 1e-3, f"lane {lane}'s gradient of {name}")
@@ -141,10 +141,10 @@ OPTIMISERS = [
 
 def test_every_optimiser_option_changes_the_result_and_equally_on_both_engines():
     def change(kind, options):
-        rig = build(kind, env="envs.probes:Cue-v0", recipe="deepmind", envs_per_worker=2, **options)
+        rig = Rig(kind, env="envs.probes:Cue-v0", recipe="deepmind", envs_per_worker=2, **options)
         before = rig.model.head.weight.detach().clone()
         for lr in (1e-4, 5e-5, 2e-5):
-            rig.learner.take(rig.actor.next(), lr)
+            rig.learn(rig.collect(), lr)
         return (rig.model.head.weight.detach() - before).double()
 
     seen = []
@@ -160,7 +160,7 @@ def test_every_optimiser_option_changes_the_result_and_equally_on_both_engines()
 @pytest.mark.parametrize("source", ["observation", "reward", "gradient"])
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_a_poisoned_lane_is_dropped_and_the_others_are_applied(kind, lstm, source, poison):
-    rig = build(kind, env="CartPole-v1", lstm=lstm, envs_per_worker=3, t_max=4, reward_clip=1)
+    rig = Rig(kind, env="CartPole-v1", lstm=lstm, envs_per_worker=3, t_max=4, reward_clip=1)
     task, healthy_step = rig.tasks[1], rig.tasks[1].step
 
     def step_once(action):
@@ -171,16 +171,16 @@ def test_a_poisoned_lane_is_dropped_and_the_others_are_applied(kind, lstm, sourc
         return outcome._replace(reward=poison) if source == "reward" else outcome
 
     task.step, before = step_once, rig.model.head.weight.detach().clone()
-    rollout = rig.actor.next()
+    rollout = rig.collect()
     if source == "gradient":
         rollout.rewards[2, 1] = poison
     else:
-        assert not rig.actor.moments
+        assert not rig.collector.take_report().moments
     with np.errstate(all="ignore"):
-        tally = rig.learner.take(rollout, 1e-3)
+        tally = rig.learn(rollout, 1e-3)
     assert (tally["updates"], tally[f"dropped_{source}"]) == (2, 1)
     assert not torch.equal(rig.model.head.weight, before)
-    assert rig.learner.take(rig.actor.next(), 1e-3)["updates"] == 3
+    assert rig.learn(rig.collect(), 1e-3)["updates"] == 3
     for weight in rig.model.parameters():
         assert weight.isfinite().all()
         assert rig.optimizer.state[weight]["square_avg"].isfinite().all()

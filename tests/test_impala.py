@@ -3,26 +3,28 @@
 import copy
 import json
 import math
+import pickle
 import statistics
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from live import Live
 from oracle import Oracle
-from rig import build, run_here
+from rig import Rig, run_here
 
 import a3c
 from a3c.algorithms import impala, vtrace
 from a3c.engines import make_engine
-from a3c.rollouts.channel import SLOTS, Channel
-from a3c.rollouts.collector import Actor
-from a3c.rollouts.receiver import Receiver
+from a3c.rollouts.channel import SLOTS
 from a3c.rollouts.sender import Sender
 from a3c.store.files import read_rows
-from a3c.supervisor.sizes import record_for
-from a3c.trainers.learner import Learner
+from a3c.trainers.context import LearnerContext
+from a3c.trainers.impala import ImpalaActor, ImpalaLearner
 
 RLAX = json.loads((Path(__file__).parent / "data/vtrace.json").read_text())
 
@@ -71,21 +73,24 @@ def test_vtrace_is_rlaxs(case):
 
 def connect(kind, max_lag=0, **settings):
     """An actor, and a learner whose weights are others. As many lanes as steps, so that no shape tells them apart."""
-    rig = build(kind, algorithm="impala", envs_per_worker=5, t_max=5, gae_lambda=1, init="he", **settings)
+    learning = {"batch_size": 5, "max_policy_lag": max_lag, "max_grad_norm": None, "lr": 0}
+    rig = Rig(kind, algorithm="impala", envs_per_worker=5, t_max=5, gae_lambda=1, init="he", **settings | learning)
     rig.old = copy.deepcopy(rig.model)
     rig.model.head.weight.data += 0.05 * torch.randn(rig.model.head.weight.shape, generator=torch.manual_seed(0))
-    rig.channel, algorithm = Channel(record_for(rig.config, rig.model, rig.spec, lanes=5)), rig.actor.algorithm
-    player, rig.engine = (make_engine(kind, model, lanes=5, steps=6) for model in (rig.old, rig.model))
-    rig.sender = Sender(player, rig.channel, stack=rig.spec.stack, refresh_every=1)
-    rig.actor = Actor(rig.config, rig.tasks, rig.sender, algorithm, rig.normalisers, np.random.default_rng(0))
-    rig.receiver = Receiver([rig.channel], rig.spec, rig.engine, batch_size=5, max_lag=max_lag)
-    rig.learner = Learner(rig.engine, algorithm, rig.optimizer, None, together=True)
+    shared = ImpalaActor.share(rig.config, rig.spec, rig.model, lanes=[5])
+    rig.channel = shared.channels[0]
+    rig.sender = Sender(rig.channel, rig.spec)
+    rig.play_with(make_engine(kind, rig.old, lanes=5, steps=6))
+    rig.updates = 0
+    clock = SimpleNamespace(steps=lambda: 0, updates=lambda: rig.updates)
+    context = LearnerContext(config=rig.config, spec=rig.spec, shared=shared, clock=clock, engine_kind=kind)
+    rig.central = ImpalaLearner(context)
     return rig
 
 
 def send(rig, version=0):
-    assert rig.sender.begin(version)
-    rig.sender.take(rig.actor.next())
+    assert rig.sender.has_room()
+    rig.sender.send(rig.collect(), version)
 
 
 def oracle_gradient(rig):
@@ -124,11 +129,11 @@ def gradient_error(kind, rollouts, **settings):
     rig = connect(kind, **settings)
     for _ in range(rollouts):
         send(rig)
-        batch = rig.receiver.next(updates=0)
+        counts = rig.central.step()
     expected = oracle_gradient(rig)
-    assert rig.learner.take(batch, lr=0)["updates"] == 1
+    assert counts["updates"] == 1
     return (
-        (torch.cat([part.flatten() for part in rig.engine.gradients(0)]) - expected).norm() / expected.norm()
+        (torch.cat([part.flatten() for part in rig.central.engine.gradients(0)]) - expected).norm() / expected.norm()
     ).item()
 
 
@@ -166,12 +171,24 @@ def test_the_queue_is_bounded_each_frame_travels_once_and_lag_is_capped():
     assert 84 * 84 < rig.channel.record.itemsize / 25 < 1.01 * 84 * 84
     for _ in range(SLOTS):
         send(rig, version=6)
-    assert not rig.sender.begin(6)
-    assert rig.receiver.next(updates=9)  # the second; the first only gave the frames before it
-    assert rig.receiver.tally == {"received": 5, "too_old": 0, "lag": 3}
+    assert not rig.sender.has_room()
+    rig.updates = 9
+    counts = rig.central.step()  # on the second rollout; the first only gave the frames before it
+    assert [counts[name] for name in ("updates", "received", "too_old", "lag")] == [1, 5, 0, 3]
     send(rig, version=6)
-    assert not rig.receiver.next(updates=10)
-    assert rig.receiver.tally == {"received": 5, "too_old": 5}
+    rig.updates = 10
+    assert rig.central.step() == {"received": 5, "too_old": 5}
+
+
+def test_the_channels_of_a_thousand_workers_travel_as_one_tensor():
+    rig = Rig("native", env="CartPole-v1", algorithm="impala", envs_per_worker=1)
+    channels = ImpalaActor.share(rig.config, rig.spec, rig.model, lanes=[1] * 1024).channels
+    open_files = psutil.Process().num_fds()
+    handed_over = pickle.loads(ForkingPickler.dumps(channels))
+    assert psutil.Process().num_fds() < open_files + 10
+    Sender(channels[1000], rig.spec).send(rig.collect(), version=7)
+    assert [rank for rank, channel in handed_over.items() if channel.oldest() is not None] == [1000]
+    assert handed_over[1000].oldest()["version"] == 7
 
 
 @pytest.mark.parametrize("max_lag", [200, 0])

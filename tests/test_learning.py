@@ -11,7 +11,7 @@ from rig import run_here
 import a3c
 from a3c.algorithms import ActorCritic
 from a3c.engines import engine
-from a3c.rollouts import collector as actor
+from a3c.rollouts.collector import Collector
 from a3c.workers import worker
 from envs import GymTask
 from shared_optim import SharedRMSprop
@@ -47,22 +47,22 @@ def flip_the_sign(monkeypatch):
 
 
 def drop_the_bootstrap(monkeypatch):
-    play = actor.Actor.next
+    play = Collector.collect
 
-    def cut_off(self):
-        rollout = play(self)
+    def cut_off(self, algorithm):
+        rollout = play(self, algorithm)
         rollout.next_values[-1] = 0
         return rollout
 
-    monkeypatch.setattr(actor.Actor, "next", cut_off)
+    monkeypatch.setattr(Collector, "collect", cut_off)
 
 
 def stop_sharing(monkeypatch):
     def start(job, link):
-        model, optimizer = copy.deepcopy((job.model, job.optimizer))
-        for tensor in (*model.parameters(), *(state["square_avg"] for state in optimizer.state.values())):
+        shared = copy.deepcopy(job.shared)
+        for tensor in shared.tensors():
             tensor.share_memory_()  # past the worker's own check
-        return worker.Worker(dataclasses.replace(job, model=model, optimizer=optimizer), link)
+        return worker.Worker(dataclasses.replace(job, shared=shared), link)
 
     monkeypatch.setattr(worker.WorkerJob, "start", start)
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from rig import build, run_here
+from rig import Rig, run_here
 from torch import nn
 
 import a3c
@@ -35,7 +35,7 @@ class Remembering(nn.Module):
 
 def test_buffers_and_frozen_and_unused_parameters_behave(tmp_path):
     settings = {"env": "CartPole-v1", "model": f"{__name__}:Mine", "envs_per_worker": 2}
-    first = build("torch", **settings).model.module.state_dict()
+    first = Rig("torch", **settings).model.module.state_dict()
     run_here(tmp_path, steps=200, **settings)
     last = torch.load(tmp_path / "latest.pt", weights_only=True)["model"]
     Mine((4,), 2).load_state_dict(last)
@@ -51,11 +51,11 @@ def test_buffers_and_frozen_and_unused_parameters_behave(tmp_path):
 
 @pytest.mark.parametrize("model_fn", [Mine, Remembering])
 def test_the_gradient_is_that_of_the_policy_that_played(model_fn):
-    rig = build("torch", env="CartPole-v1", model_fn=model_fn, envs_per_worker=2, t_max=30)
-    rig.learner.take(rig.actor.next(), 1e-3)
-    rollout, again, unroll = rig.actor.next(), [], rig.engine.local.unroll
+    rig = Rig("torch", env="CartPole-v1", model_fn=model_fn, envs_per_worker=2, t_max=30)
+    rig.learn(rig.collect(), 1e-3)
+    rollout, again, unroll = rig.collect(), [], rig.engine.local.unroll
     rig.engine.local.unroll = lambda *arguments: again.append(unroll(*arguments)) or again[-1]
-    rig.learner.take(rollout, 1e-3)
+    rig.learn(rollout, 1e-3)
     assert not rollout.carried.all()
     torch.testing.assert_close(torch.cat(again, dim=1), torch.from_numpy(rollout.outputs))
 
@@ -66,8 +66,8 @@ def test_images_arrive_as_floats_with_channels_first():
             assert (observations.shape[1:], observations.max()) == ((4, 36, 36), 1)
             return super().forward(observations.mean((2, 3))).split(2, dim=1)
 
-    rig = build("torch", env="envs.probes:Cue-v0", model_fn=lambda shape, size: Probe(shape[0], 3), envs_per_worker=1)
-    assert rig.learner.take(rig.actor.next(), 1e-3)["updates"] == 1
+    rig = Rig("torch", env="envs.probes:Cue-v0", model_fn=lambda shape, size: Probe(shape[0], 3), envs_per_worker=1)
+    assert rig.learn(rig.collect(), 1e-3)["updates"] == 1
 
 
 def ending_with(finish):

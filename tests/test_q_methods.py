@@ -4,26 +4,25 @@ import copy
 import gc
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from live import Live
-from rig import Recorded, build, run_here
+from rig import Rig, run_here
 
 import a3c
 from a3c.algorithms import QLearning, Rollout
 from a3c.config import Config
-from a3c.config.algorithms import Q_METHODS
 from a3c.engines import make_engine
-from a3c.rollouts.collector import Actor
-from a3c.rollouts.replay import Remembered, Replay, bytes_per_step
+from a3c.rollouts.replay import Replay, bytes_per_step
 from a3c.store.files import read_rows
 from a3c.supervisor.launch import prepare
-from a3c.tasks.making import make_task
-from a3c.trainers.q_parts import Exploration, SharedTarget
+from a3c.trainers.q_parts import Exploration, TargetNetwork
 
 RLAX = json.loads((Path(__file__).parent / "data/q_losses.json").read_text())
+Q_METHODS = ("n-step-q", "one-step-q", "sarsa", "double-dqn")
 RAW = {"normalize_rewards": False, "normalize_observations": False}
 
 
@@ -69,14 +68,12 @@ def test_the_loss_is_rlaxs(rule):
 @pytest.mark.parametrize("rule", ["one-step-q", "n-step-q"])
 def test_a_cut_and_a_rollouts_end_bootstrap_from_the_target_network(rule, lstm):
     settings = {"env": "CartPole-v1", "env_kwargs": {"max_episode_steps": 3}, "algorithm": rule, "lstm": lstm}
-    rig = build("native", envs_per_worker=1, t_max=5, gamma=0.5, **settings | RAW)
+    rig = Rig("native", envs_per_worker=1, t_max=5, gamma=0.5, **settings | RAW)
     target = copy.deepcopy(rig.model)
     target.initialise("he", seed=9)
     engine = make_engine("native", target, lanes=1, steps=6)
-    actor = Actor(
-        rig.config, rig.tasks, rig.engine, rig.actor.algorithm, rig.normalisers, np.random.default_rng(0), engine
-    )
-    rollout, steps = actor.next(), rig.tasks[0].steps
+    rig.play_with(rig.engine, target=engine, target_only_at_cuts=rig.config.trainer.bootstraps_only_at_cuts)
+    rollout, steps = rig.collect(), rig.tasks[0].steps
 
     def best_after(episode):
         seen = torch.tensor(np.array([step[0] for step in episode] + [episode[-1][3]]))
@@ -92,7 +89,7 @@ def test_a_cut_and_a_rollouts_end_bootstrap_from_the_target_network(rule, lstm):
 def test_the_engines_agree_and_no_gradient_reaches_the_target(tmp_path, rule):
     settings = {"env": "envs.probes:DelayedCue-v0", "algorithm": rule, "envs_per_worker": 2, "t_max": 4, "steps": 48}
     settings |= {"replay_start": 8, "batch_size": 6} if rule == "double-dqn" else {}
-    first = build("torch", **settings).model.state_dict()
+    first = Rig("torch", **settings).model.state_dict()
     for engine in ("native", "torch"):
         run_here(tmp_path / engine, engine=engine, **settings)
     native, eager = (torch.load(tmp_path / engine / "latest.pt") for engine in ("native", "torch"))
@@ -100,18 +97,21 @@ def test_the_engines_agree_and_no_gradient_reaches_the_target(tmp_path, rule):
     assert all((native["model"][name] - first[name]).abs().max() > 1e-5 for name in first)
     torch.testing.assert_close((native["target"], eager["target"]), (first, first), rtol=0, atol=0)
     gc.collect()
-    resumed = prepare({"resume": str(tmp_path / "native"), "env": settings["env"]}).target.model
+    resumed = prepare({"resume": str(tmp_path / "native"), "env": settings["env"]}).shared.networks["target"]
     torch.testing.assert_close(resumed.state_dict(), first, rtol=0, atol=0)
 
 
 def test_the_target_is_refreshed_once_per_period_for_all_workers():
-    online = build("torch", env="CartPole-v1", algorithm="sarsa", envs_per_worker=1).model
-    target = SharedTarget(online, every=100, steps=0)
-    workers = [(copy.copy(target), make_engine("native", target.model, lanes=1, steps=1)) for _ in range(2)]
-    for steps, worker, expected in [(99, 0, online.head.bias[0].item()), (100, 0, 100), (150, 1, 100), (205, 1, 205)]:
-        online.head.bias.data[0] = steps
-        workers[worker][0].follow(steps, workers[worker][1])
-        assert workers[worker][1].local.head.bias[0] == expected
+    rig = Rig("torch", env="CartPole-v1", algorithm="sarsa", envs_per_worker=1, target_every=100)
+    shared = rig.config.trainer.share(rig.config, rig.spec, rig.model, lanes=[1, 1])
+    context = SimpleNamespace(config=rig.config, shared=shared, clock=SimpleNamespace(first_step=1050))
+    context.make_engine = lambda name: make_engine("native", shared.networks[name], lanes=1, steps=1)
+    workers = [TargetNetwork(context) for _ in range(2)]
+    first = rig.model.head.bias[0].item()
+    for steps, worker, expected in [(1099, 0, first), (1100, 0, 1100), (1150, 1, 1100), (1205, 1, 1205)]:
+        rig.model.head.bias.data[0] = steps
+        workers[worker].follow(steps)
+        assert workers[worker].engine.local.head.bias[0] == expected
 
 
 def test_each_actor_learner_has_its_own_schedule():
@@ -133,13 +133,11 @@ def test_exploration_never_takes_a_forbidden_action():
 @pytest.mark.parametrize("settings", [{"env": "Breakout", "max_frames": 200}, {"env": "CartPole-v1"}])
 def test_the_replay_gives_back_exactly_the_newest_steps(settings):
     rng = np.random.default_rng(0)
-    played = Recorded(make_task(Config(**settings), rng))
+    rig = Rig("native", envs_per_worker=1, t_max=9, **settings)
+    played = rig.tasks[0]
     replay = Replay(played.spec, lanes=1, slots=70, life_loss_ends_return=True)
-    task = Remembered(played, replay, lane=0)
-    task.reset()
-    for _ in range(180):
-        if any(task.step(played.spec.random_action(rng))[1:3]):
-            task.reset()
+    for _ in range(20):
+        replay.store(rig.collect())
     keys = [
         (before.tobytes(), action, o.reward, not (o.terminated or o.life_lost), after.tobytes())
         for before, action, o, after in played.steps
@@ -178,7 +176,7 @@ def test_real_workers_share_the_target_and_log_q_values(tmp_path):
         assert run.wait() == 0, run.said
     assert run.rows("progress")[-1]["scalars"].keys() >= {"q/value", "q/td_error", "q/epsilon", "q/loss"}
     assert run.rows("evals")
-    first = build("torch", env="CartPole-v1", algorithm="double-dqn", envs_per_worker=1).model.head.weight
+    first = Rig("torch", env="CartPole-v1", algorithm="double-dqn", envs_per_worker=1).model.head.weight
     saved = torch.load(run.folder / "latest.pt")
     assert (saved["target"]["head.weight"] - first).norm() > (
         saved["target"]["head.weight"] - saved["model"]["head.weight"]

@@ -12,7 +12,6 @@ from rig import run_here
 
 from a3c.config import Config
 from a3c.errors import BadInput
-from a3c.supervisor.fitting import fit_to_task
 from a3c.tasks.making import make_task, sample_task
 from envs import AtariEnv, AtariGame, AtariProtocol, TaskError, TaskSpec
 from envs.actions import Actions
@@ -135,7 +134,7 @@ def test_controls_span_the_bounds_and_other_actions_are_refused():
 )
 def test_the_spaces_pick_the_recipe(env, recipe):
     config = Config(env=env, lr=0.5)
-    fitted = fit_to_task(config, sample_task(config).spec)
+    fitted = config.for_task(sample_task(config).spec)
     assert (fitted.recipe, fitted.lr, fitted.model) == (recipe, 0.5, Config(recipe=recipe).model)
 
 
@@ -176,7 +175,7 @@ class Hidden(gymnasium.Env):
 def test_a_wrapped_game_gets_exactly_the_named_games_pipeline(settings):
     config, rng = Config(noop_max=0, **settings), np.random.default_rng(0)
     task, named = make_task(config, rng), AtariGame(AtariProtocol("breakout", noop_max=0), rng)
-    assert (task.spec, fit_to_task(config, task.spec).recipe) == (named.spec, "fast")
+    assert (task.spec, config.for_task(task.spec).recipe) == (named.spec, "fast")
     task.reset()
     named.reset()
     for action in rng.integers(4, size=60).tolist():

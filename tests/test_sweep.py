@@ -42,7 +42,7 @@ def test_grids_draws_and_seeds_multiply_and_draws_are_log_uniform():
     assert len({(trial.seed, *map(str, trial.varied.values())) for trial in design.trials}) == 2 * 2 * 60 * 2
     exponents = np.log10([trial.varied["lr"] for trial in design.trials])
     assert np.percentile(exponents, [0, 50, 100]) == pytest.approx([-4, -3, -2], abs=0.25)
-    assert {"--t-max=5", "--hidden=8,8", "--seed=1"} <= set(design.flags(design.trials[1]))
+    assert {"--t-max=5", "--hidden=8, 8", "--seed=1"} <= set(design.flags(design.trials[1]))
 
 
 @pytest.mark.parametrize(

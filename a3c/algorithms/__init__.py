@@ -6,13 +6,14 @@ from a3c.algorithms.distributions import Categorical, Distribution, Gaussian, Mu
 from a3c.algorithms.impala import Impala, vtrace
 from a3c.algorithms.q_learning import QLearning
 from a3c.algorithms.returns import generalised_advantages, n_step_returns
-from a3c.algorithms.rollout import Rollout
+from a3c.algorithms.rollout import Experience, Rollout
 
 __all__ = [
     "ActorCritic",
     "Algorithm",
     "Categorical",
     "Distribution",
+    "Experience",
     "Gaussian",
     "Impala",
     "Loss",

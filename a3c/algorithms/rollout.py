@@ -1,8 +1,20 @@
 """What a learner learns from."""
 
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+
+
+class Experience(NamedTuple):
+    """A rollout as the task gave it, before any clipping or normalising. This is what a replay stores."""
+
+    observations: np.ndarray  # [T + 1, B, ...]; after an episode's end comes the first of the next episode
+    rewards: np.ndarray  # float64 [T, B]
+    terminated: np.ndarray  # bool [T, B]
+    truncated: np.ndarray  # bool [T, B]
+    life_lost: np.ndarray  # bool [T, B]
+    final_observations: dict[tuple[int, int], np.ndarray]  # of each episode that ended, by its last (step, lane)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,7 +22,8 @@ class Rollout:
     """T steps of B lanes, played in a row or drawn from a replay.
 
     The end of a return is a zero discount. Where it was a truncation, the reward already includes the discounted
-    value of the last observation.
+    value of the last observation. The observations and the experience are views of their collector's buffers, so
+    copy them to keep them past the next rollout.
     """
 
     outputs: np.ndarray  # [T, B, outputs]: the network's
@@ -21,9 +34,24 @@ class Rollout:
     carried: np.ndarray  # [T, B]: 0 where an episode ended, so that the next step began from a fresh state
     behaviour_outputs: np.ndarray | None = None  # those that chose the actions, if other weights than the network's
     faults: dict[int, str] = field(default_factory=dict)  # lanes that met a NaN or an infinity, and in what
+    observations: np.ndarray | None = None  # [T, B, ...]: what the network got before each step
+    bootstrap_observations: np.ndarray | None = None  # [B, ...]: what it got after the last step
+    state: np.ndarray | None = None  # [B, state_size]: its recurrent state before the first step
+    experience: Experience | None = None  # only a rollout that has just been played has one
 
     def __post_init__(self) -> None:
         shapes = {self.outputs.shape[:-1], self.actions.shape[:2]}
         shapes |= {array.shape for array in (self.rewards, self.discounts, self.next_values, self.carried)}
+        if self.observations is not None:
+            shapes.add(self.observations.shape[:2])
         if len(shapes) > 1:
             raise ValueError(f"a rollout's arrays must all begin with [T, B], but it has {sorted(shapes)}")
+
+    def lane(self, index: int) -> "Rollout":
+        """Return one lane as a rollout of its own, without the experience."""
+        picked: dict[str, Any] = {}
+        for name, array in vars(self).items():
+            if isinstance(array, np.ndarray):
+                lanes_first = name in ("bootstrap_observations", "state")
+                picked[name] = array[[index]] if lanes_first else array[:, [index]]
+        return Rollout(**picked, faults={0: self.faults[index]} if index in self.faults else {})

@@ -31,29 +31,29 @@ class RayCluster:
     def weights(self, job: WorkerJob, version: int) -> Any:
         """One object for all actors that ask between two updates, so a node fetches it once."""
         if self._weights[0] != version:
-            self._weights = version, ray.put(flat_weights(job.model, job.normalisers))
+            self._weights = version, ray.put(flat_weights(job.shared.model, job.normalisers))
         return self._weights[1]
 
 
 class RayChild:
     def __init__(self, cluster: RayCluster, job: WorkerJob, counters: Counters, row: int, hang_timeout: float) -> None:
-        assert job.channel
-        self._cluster, self._job, self._counters, self._row, self._hang_timeout = (
-            cluster,
-            job,
-            counters,
-            row,
-            hang_timeout,
-        )
-        self._channel = job.channel
+        assert job.shared.channels
+        self._cluster = cluster
+        self._job = job
+        self._counters = counters
+        self._row = row
+        self._hang_timeout = hang_timeout
+        self._channel = job.shared.channels[job.rank]
         # After the loss of a node there may be no CPU to reserve. Sharing one is better than waiting for ever.
-        cpus = int(not job.attempt or ray.available_resources().get("CPU", 0) >= 1)
+        cpus = 0 if job.attempt and ray.available_resources().get("CPU", 0) < 1 else 1
         host: Any = ray.remote(Host)
         self._actor = host.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
-        pickled = pickle.dumps(replace(job, channel=None, optimizer=None))
-        self._calls = deque([self._actor.start.remote(pickled, job.channel.record, sys.path)])
-        self.pid, self.ready = os.getpid(), False
-        self._asked, self._answered_at = 0, time.monotonic()
+        pickled = pickle.dumps(replace(job, shared=replace(job.shared, optimizers={}, channels=None)))
+        self._calls = deque([self._actor.start.remote(pickled, self._channel.record, counters.names, sys.path)])
+        self.pid = os.getpid()
+        self.ready = False
+        self._asked = 0
+        self._answered_at = time.monotonic()
         self._fault: Fault | None = None
 
     def poll(self) -> list[Message]:
@@ -67,18 +67,17 @@ class RayChild:
         if not self._calls or self._channel.free_slot() is None:  # it is we who keep the actor waiting
             self._answered_at = time.monotonic()
         while self.ready and len(self._calls) < _IN_FLIGHT and self._counters.commands[Command.TRAIN]:
-            version, due = self._counters.total("updates"), self._asked % self._job.config.refresh_every == 0
-            self._calls.append(
-                self._actor.play.remote(self._cluster.weights(self._job, version) if due else None, version)
-            )
+            version = self._counters.total("updates")
+            refresh_due = self._asked % self._job.config.refresh_every == 0
+            weights = self._cluster.weights(self._job, version) if refresh_due else None
+            self._calls.append(self._actor.play.remote(weights, version))
             self._asked += 1
         return messages
 
     def fault(self) -> Fault | None:
         silence = time.monotonic() - self._answered_at
-        if not self._fault and silence > (
-            self._hang_timeout if self.ready else max(self._hang_timeout, _LEAST_START_SECONDS)
-        ):
+        patience = self._hang_timeout if self.ready else max(self._hang_timeout, _LEAST_START_SECONDS)
+        if not self._fault and silence > patience:
             return Fault(f"hung or got no CPU from Ray, with no progress for {silence:.0f} s (see --hang-timeout)")
         return self._fault
 

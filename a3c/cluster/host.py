@@ -18,16 +18,19 @@ class Played(NamedTuple):
 
 
 class Host:
-    def start(self, pickled_job: bytes, record_type: Any, path: list[str]) -> None:
+    def start(self, pickled_job: bytes, record_type: Any, counter_names: tuple[str, ...], path: list[str]) -> None:
         sys.path += [entry for entry in path if entry not in sys.path]  # for the user's modules, on a shared disk
         with own_process():
             from a3c.processes.counters import Command, Counters
             from a3c.processes.role import Link
-            from a3c.rollouts.channel import Channel
+            from a3c.rollouts.channel import Channels
 
-            self._job = job = replace(pickle.loads(pickled_job), channel=Channel(record_type))
-            self._weights = flat_weights(job.model.share_memory(), job.normalisers.share_memory())
-            self._counters, self._messages = Counters(2), list[dict[str, Any]]()
+            job = pickle.loads(pickled_job)
+            job = replace(job, shared=replace(job.shared, channels=Channels({job.rank: record_type})))
+            self._channel = job.shared.channels[job.rank]
+            self._weights = flat_weights(job.shared.model.share_memory(), job.normalisers.share_memory())
+            self._messages: list[dict[str, Any]] = []
+            self._counters = Counters(2, counter_names)  # the worker's row, and one that mirrors the learner's updates
             self._counters.commands[Command.TRAIN] = 1
             self._worker = job.start(Link(self._counters, 0, self._messages.append))
 
@@ -38,8 +41,8 @@ class Host:
         self._worker.advance()
         counts = self._counters.totals() | {"updates": 0.0}
         self._counters.add(0, {name: -count for name, count in counts.items()})
-        record = self._job.channel.oldest().reshape(1).view("B").copy()
-        self._job.channel.release()
+        record = self._channel.oldest().reshape(1).view("B").copy()
+        self._channel.release()
         messages, self._messages[:] = self._messages.copy(), []
         return Played(record, counts, messages)
 

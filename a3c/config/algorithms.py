@@ -1,46 +1,32 @@
-"""All that the settings know about particular algorithms. No other module in this room asks which one runs."""
+"""The name of each algorithm, and where its trainer is. All else about it is declared by that trainer."""
 
+import functools
 from typing import TYPE_CHECKING
 
 from a3c.config.values import choice
+from a3c.user_code import import_named
 
 if TYPE_CHECKING:
-    from a3c.config.resolved import Config
+    from a3c.trainers import Trainer
 
 DEFAULT = "a3c"
-Q_METHODS = ("n-step-q", "one-step-q", "sarsa", "double-dqn")
-NAMES = (DEFAULT, *Q_METHODS, "impala")
-parse_name = choice(*NAMES)
-
-_ACTOR_CRITIC = ("gae_lambda", "entropy_weight", "value_weight", "min_std", "max_std", "separate_critic")
-_Q_LEARNING = ("target_every", "final_epsilon", "epsilon_steps", "eval_epsilon")
-_OWN_SETTINGS = {
-    "a3c": _ACTOR_CRITIC,
-    "n-step-q": _Q_LEARNING,
-    "one-step-q": _Q_LEARNING,
-    "sarsa": _Q_LEARNING,
-    "double-dqn": (*_Q_LEARNING, "replay_size", "replay_start", "batch_size"),
-    "impala": (*_ACTOR_CRITIC, "batch_size", "max_policy_lag", "refresh_every", "learner_device"),
+TRAINERS = {
+    "a3c": "a3c.trainers.a3c:A3C",
+    "n-step-q": "a3c.trainers.async_q:NStepQ",
+    "one-step-q": "a3c.trainers.async_q:OneStepQ",
+    "sarsa": "a3c.trainers.async_q:Sarsa",
+    "double-dqn": "a3c.trainers.double_dqn:DoubleDQN",
+    "impala": "a3c.trainers.impala:ImpalaActor",
 }
+parse_name = choice(*TRAINERS)
 
 
-def own_settings(algorithm: str) -> tuple[str, ...]:
-    """Return which of the settings that are declared with `needs=[ITS_ALGORITHM]` this algorithm reads."""
-    return _OWN_SETTINGS[algorithm]
+@functools.cache
+def trainer_for(algorithm: str) -> "type[Trainer]":
+    """Import a trainer only now, since it loads torch."""
+    return import_named(TRAINERS[algorithm])
 
 
-def why_no_ray(config: "Config") -> str:
-    """Say why this run cannot use `--ray`; empty if it can. Only a run that names `--ray` is asked."""
-    if config.algorithm == "impala" and config.workers != 0:
-        return ""
-    return "--ray needs --algorithm impala, and workers; for many runs at once, see a3c.sweep"
-
-
-def is_q_method(config: "Config") -> bool:
-    return config.algorithm in Q_METHODS
-
-
-def tape_steps(config: "Config") -> int:
-    """Return the most observations of one lane that an engine holds at a time."""
-    replayed = config.batch_size if config.algorithm == "double-dqn" else 0
-    return max(config.t_max + 1, replayed)
+def readers_of(setting: str) -> list[str]:
+    """Return the algorithms that declare this setting."""
+    return [name for name in TRAINERS if setting in trainer_for(name).settings]

@@ -26,10 +26,9 @@ class AlgorithmNeed:
     """Marks a setting that only some algorithms read. The algorithms are consulted about no other setting."""
 
     def unmet(self, setting: str, config: "Config") -> str:
-        if setting in algorithms.own_settings(config.algorithm):
+        if setting in config.trainer.settings:
             return ""
-        readers = [name for name in algorithms.NAMES if setting in algorithms.own_settings(name)]
-        return f"--algorithm {' or '.join(readers)}"
+        return f"--algorithm {' or '.join(algorithms.readers_of(setting))}"
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from a3c.errors import BadInput
 from a3c.user_code import Portable
 
 if TYPE_CHECKING:
+    from a3c.trainers import Trainer
     from envs import AtariProtocol, TaskSpec
 
 
@@ -67,8 +68,9 @@ class Config(Settings):
         # A config.toml names settings that its run does not use, so only a changed one shows a misunderstanding.
         if not (restored or awaits_checkpoint or self.recipe == "auto"):
             problems += filter(None, map(self.why_unused, self.changed))
-        if self.ray and not awaits_checkpoint and (why := algorithms.why_no_ray(self)):
-            problems.append(why)
+        if self.ray and not awaits_checkpoint and (self.workers == 0 or "ray" not in self.trainer.settings):
+            readers = " or ".join(algorithms.readers_of("ray"))
+            problems.append(f"--ray needs --algorithm {readers}, and workers; for many runs at once, see a3c.sweep")
         if self.min_std > self.max_std:
             problems.append("--min-std is above --max-std")
         if self.resume and self.run_dir and Path(self.resume).resolve() != Path(self.run_dir).resolve():
@@ -79,6 +81,7 @@ class Config(Settings):
 
     def for_task(self, task: "TaskSpec") -> "Config":
         """Pick the recipe if it is still open, and refuse the settings that this task would ignore."""
+        self.trainer.check_task(self, task)
         config = self
         if self.recipe == "auto":
             recipe = defaults.recipe_for(task)
@@ -145,12 +148,17 @@ class Config(Settings):
         return self.model not in MODELS
 
     @property
+    def trainer(self) -> "type[Trainer]":
+        """The algorithm's trainer. Asking for it loads torch."""
+        return algorithms.trainer_for(self.algorithm)
+
+    @property
     def is_q_method(self) -> bool:
-        return algorithms.is_q_method(self)
+        return "Q" in self.trainer.heads
 
     @property
     def tape_steps(self) -> int:
-        return algorithms.tape_steps(self)
+        return self.trainer.pass_steps(self)
 
     def code_settings(self) -> dict[str, str]:
         """Return the settings whose use runs the user's code, each with its value as it is typed."""

@@ -17,7 +17,7 @@ from a3c.errors import BadInput
 RECIPES = Path(__file__).parent / "recipes"
 RECIPE_NAMES = sorted(file.stem for file in RECIPES.glob("*.toml"))
 RECIPE_VERSION = 2  # of the files in RECIPES; each earlier version is one file in its folder `released`
-MODELS = ("paper", "nature", "mlp")
+MODELS = ("paper", "nature", "small", "mlp")
 ENV_FN, MODEL_FN = "<env_fn>", "<model_fn>"  # what a run saves in place of the user's functions
 FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists", "ray")  # they say where a run is, so it does not save them
 
@@ -114,7 +114,7 @@ class Settings:
         switch, needs=[needs.ATARI_GAME])
 
     model: str = groups.MODEL.fixed(
-        "the network: paper or nature for images, mlp for vectors, or your own as module:factory",
+        "the network: paper or nature for screens, small for grids, mlp for vectors, or yours as module:factory",
         values.choice_or_code(*MODELS, marker=MODEL_FN))
     hidden: tuple[int, ...] | None = groups.MODEL.fixed(
         "the widths of the dense layers, such as 512,128; auto takes the usual ones of the model",
@@ -130,7 +130,7 @@ class Settings:
         choice("uniform", "he"), needs=[needs.BUILT_IN_MODEL])
 
     algorithm: str = groups.LEARNING.fixed(
-        f"the learning algorithm: {', '.join(algorithms.NAMES)}",
+        f"the learning algorithm: {', '.join(algorithms.TRAINERS)}",
         algorithms.parse_name, default=algorithms.DEFAULT)
     t_max: int = groups.LEARNING.fixed(
         "the number of steps in a rollout",

@@ -12,7 +12,7 @@ from a3c.evaluation.games import play_games
 from a3c.seeds import Stream, stream
 from a3c.store.checkpoint import Checkpoint
 from a3c.tasks.making import make_env, sample_task
-from a3c.trainers.parts import make_algorithm, make_model, make_normalisers
+from a3c.trainers.parts import make_normalisers
 from envs import TaskError
 from envs.actions import Actions
 from envs.observations import Observations
@@ -36,9 +36,9 @@ class Agent:
         checkpoint.check_task(sample.spec)
         self.spec = sample.spec
         self._normalisers = make_normalisers(self.config, sample)
-        self.model = make_model(self.config, sample, self._normalisers)
+        self.model = self.config.trainer.make_model(self.config, sample, self._normalisers)
         checkpoint.restore(self.model, self._normalisers)
-        self._algorithm = make_algorithm(self.config, self.spec)
+        self._algorithm = self.config.trainer.make_algorithm(self.config, self.spec)
         self.reset(self.config.seed)
 
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env:

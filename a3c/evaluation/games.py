@@ -1,7 +1,8 @@
 """Score fixed weights on whole games."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 
 import numpy as np
 
@@ -10,17 +11,25 @@ from a3c.engines import Engine, choose_engine, make_engine
 from a3c.engines.eager import TorchEngine
 from a3c.errors import RunFailed
 from a3c.models import Model, Normalisers
-from a3c.rollouts.collector import without_faults
+from a3c.models.normalisers import without_faults
 from a3c.seeds import Stream, stream
-from a3c.tasks.making import make_task
-from a3c.trainers.parts import make_algorithm
+from a3c.tasks.making import make_lanes
+from envs.lanes import Lanes, Step
 
 BATCH = 32  # games played side by side
 HORIZON = 8  # steps that an engine keeps before it starts afresh
 
 
 def play_games(
-    config: Config, model: Model, normalisers: Normalisers, *, episodes: int, seed: int, greedy: bool, device: str
+    config: Config,
+    model: Model,
+    normalisers: Normalisers,
+    *,
+    episodes: int,
+    seed: int,
+    greedy: bool,
+    device: str,
+    beat: Callable[[], None] = lambda: None,
 ) -> Generator[None, None, list[float]]:
     """Return each game's score, yielding often so that the caller can pause or give up.
 
@@ -30,7 +39,8 @@ def play_games(
     for first in range(0, episodes, BATCH):
         rngs = [stream(seed, Stream.GAME, game) for game in range(first, min(first + BATCH, episodes))]
         engine = make_player(config, model, len(rngs), device)
-        scores += yield from _play_batch(config, engine, normalisers, rngs, greedy)
+        with closing(make_lanes(config, rngs, beat)) as lanes:
+            scores += yield from _play_batch(config, lanes, engine, normalisers, None if greedy else rngs)
     if not math.isfinite(sum(scores)):
         raise RunFailed("an evaluation met a reward that is NaN or infinite")
     return scores
@@ -44,31 +54,25 @@ def make_player(config: Config, model: Model, lanes: int, device: str) -> Engine
 
 
 def _play_batch(
-    config: Config, engine: Engine, normalisers: Normalisers, rngs: Sequence[np.random.Generator], greedy: bool
+    config: Config, lanes: Lanes, engine: Engine, normalisers: Normalisers, rngs: Sequence[np.random.Generator] | None
 ) -> Generator[None, None, list[float]]:
-    tasks = []
-    try:
-        for rng in rngs:
-            tasks.append(make_task(config, rng))
-            yield
-        scores = [task.reset() for task in tasks]
-        observations = np.stack([task.observation for task in tasks])
-        state = np.zeros((len(tasks), engine.local.state_size), np.float32)
-        algorithm, normalise = make_algorithm(config, tasks[0].spec), normalisers.observation_map()
-        playing = list(range(len(tasks)))
-        # An Atari game stops itself sooner. This cap is for tasks that never end.
-        for step in range(config.max_frames):
-            outputs, state = engine.act(normalise(without_faults(observations)[0]), state, step % HORIZON)
-            for game in playing.copy():
-                outcome = tasks[game].step(algorithm.choose(outputs[game], None if greedy else rngs[game]).tolist())
-                observations[game] = tasks[game].observation
-                scores[game] += outcome.reward
-                if outcome.terminated or outcome.truncated:
-                    playing.remove(game)
-            if not playing:
-                break
-            yield
-        return scores
-    finally:
-        for task in tasks:
-            task.close()
+    """Play one game in each lane. Without random streams, take the best actions."""
+    algorithm = config.trainer.make_algorithm(config, lanes.spec)
+    normalise = normalisers.observation_map()
+    step = Step.zeros(lanes.spec, lanes.count)
+    scores = np.array([lanes.reset(lane, step.observations[lane]) for lane in range(lanes.count)])
+    state = np.zeros((lanes.count, engine.local.state_size), np.float32)
+    actions: np.ndarray = np.zeros((lanes.count, *lanes.spec.action_shape), lanes.spec.action_dtype)
+    playing = np.ones(lanes.count, bool)
+    for t in range(config.max_frames):  # an Atari game stops itself sooner; this cap is for tasks that never end
+        observations, _ = without_faults(step.observations)
+        outputs, state = engine.act(normalise(observations), state, t % HORIZON)
+        for lane in np.flatnonzero(playing).tolist():
+            actions[lane] = algorithm.choose(outputs[lane], rngs[lane] if rngs else None)
+        lanes.step(actions, step, playing)
+        scores[playing] += step.rewards[playing]
+        playing &= ~(step.terminated | step.truncated)
+        if not playing.any():
+            break
+        yield
+    return scores.tolist()

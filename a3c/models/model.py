@@ -45,6 +45,9 @@ class Model(nn.Module):
         """The module whose state dict a checkpoint holds."""
         return self
 
+    def weight_bytes(self) -> int:
+        return sum(parameter.nbytes for parameter in self.parameters())
+
     def share_memory(self) -> Self:
         """Move everything to shared memory, as views of one buffer."""
         tensors = [*self.parameters(), *self.buffers()]

@@ -41,12 +41,9 @@ class RunningMoments(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        for name, value in {
-            "samples": torch.zeros(()),
-            "mean": torch.zeros(size),
-            "variance": torch.ones(size),
-        }.items():
-            self.register_buffer(name, value.double())
+        self.register_buffer("samples", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
 
     def absorb(self, more: Moments) -> None:
         merged = Moments(self.samples.item(), self.mean.numpy(), self.variance.numpy()).merge(more)
@@ -81,3 +78,14 @@ class Normalisers(nn.Module):
         if self.returns is None:
             return 1.0
         return (self.returns.variance.item() + self.returns.mean.item() ** 2 + _EPS) ** -0.5
+
+
+def without_faults(rows: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Put zeros for NaN and infinity, which an LSTM would never forget. Also return the rows that had any."""
+    if rows.dtype.kind != "f":
+        return rows, []
+    finite = np.isfinite(rows)
+    if finite.all():
+        return rows, []
+    sound = finite.reshape(len(rows), -1).all(axis=1)
+    return np.where(finite, rows, 0), np.flatnonzero(~sound).tolist()

@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from a3c.errors import BadInput
-from a3c.parity.causes import explain
-from a3c.parity.findings import SIDES, Finding, Walk
-from a3c.parity.matching import Matching
+from a3c.parity.align.matching import Matching
+from a3c.parity.explain.causes import explain
+from a3c.parity.judge.findings import SIDES, Finding, Walk
+from a3c.parity.judge.rounding import Rounding, default_tolerance
 from a3c.parity.report import Report, listed
-from a3c.parity.rounding import Rounding, default_tolerance
 from a3c.parity.trace import KINDS, File, Key, Trace
 
 

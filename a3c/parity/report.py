@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from a3c.parity.matching import Pair
+from a3c.parity.align.matching import Pair
 from a3c.parity.trace import KINDS, Key
 
 _BY = {"values": "by its values", "layer": "by its layer", "size": "a guess, by its size", "request": "as asked"}

@@ -55,7 +55,7 @@ class Child(Protocol):
 
 
 class Cluster(Protocol):
-    """Other machines, on which IMPALA's actors can run."""
+    """Other machines, on which the workers of a central learner can run."""
 
     cpus: int
 
@@ -76,10 +76,14 @@ class ProcessChild:
         os.set_blocking(self._inbox.fileno(), False)
         self.pid: int = self._process.pid or 0
         self.ready = False
-        self._counters, self._row, self._hang_timeout = counters, row, hang_timeout
+        self._counters = counters
+        self._row = row
+        self._hang_timeout = hang_timeout
         self._messages: list[Message] = []
         self._unread, self._trace = b"", b""
-        self._heartbeat, self._silence, self._checked = counters.heartbeat(row), 0.0, time.monotonic()
+        self._heartbeat = counters.heartbeat(row)
+        self._silence = 0.0
+        self._checked = time.monotonic()
 
     def poll(self) -> list[Message]:
         self._read()
@@ -90,9 +94,8 @@ class ProcessChild:
         if (status := self._process.exitcode) is not None:
             self._read()
             return _explain_exit(status, self._trace.decode(errors="replace").strip())
-        if self._measure_silence() < (
-            self._hang_timeout if self.ready else max(self._hang_timeout, _LEAST_START_SECONDS)
-        ):
+        patience = self._hang_timeout if self.ready else max(self._hang_timeout, _LEAST_START_SECONDS)
+        if self._measure_silence() < patience:
             return None
         with contextlib.suppress(ProcessLookupError):
             os.kill(self.pid, signal.SIGUSR1)  # asks where it is stuck

@@ -1,22 +1,13 @@
 """The words that a run's processes share. Each has one writer, so none needs a lock that a killed holder could keep."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 import numpy as np
 import torch
 
-PHASES = ("emulator", "preprocess", "forward", "update")
-FAULT_SOURCES = ("observation", "reward", "gradient")
-COUNTERS = (
-    *("steps", "updates", "clipped", "grad_norm", "lag", "rewards", "received", "too_old"),
-    *("loss_steps", "policy_loss", "value_loss", "entropy", "value_error", "return", "return_squared"),
-    *("q_steps", "q_loss", "q_value", "td_error", "epsilon"),
-    *(f"dropped_{source}" for source in FAULT_SOURCES),
-    *(f"{phase}_seconds" for phase in PHASES),
-)
-_COLUMNS = {name: column for column, name in enumerate((*COUNTERS, "heartbeat"))}
-_ROW_LENGTH = -(-len(_COLUMNS) // 16) * 16  # whole pairs of cache lines, as CPUs fetch them
+_LINE = 16  # words in a pair of cache lines, as CPUs fetch them; no two rows share one
+_HEARTBEAT = -1  # the last column
 
 
 class Command(IntEnum):
@@ -31,30 +22,35 @@ class Command(IntEnum):
 class Counters:
     """A row of running sums for each child, counting from this launch's start, and a last row of commands."""
 
-    def __init__(self, children: int) -> None:
-        self.__setstate__(torch.zeros(children + 1, _ROW_LENGTH, dtype=torch.float64).share_memory_())
+    def __init__(self, children: int, names: Sequence[str]) -> None:
+        row_length = (len(names) // _LINE + 1) * _LINE
+        self.__setstate__((tuple(names), torch.zeros(children + 1, row_length, dtype=torch.float64).share_memory_()))
 
-    def __getstate__(self) -> torch.Tensor:
-        return self._tensor  # a tensor travels as shared memory, where an array would be copied
+    def __getstate__(self) -> tuple[tuple[str, ...], torch.Tensor]:
+        return self.names, self._tensor  # a tensor travels as shared memory, where an array would be copied
 
-    def __setstate__(self, tensor: torch.Tensor) -> None:
-        self._tensor = tensor
-        self._rows, self.commands = tensor.numpy()[:-1], tensor.numpy()[-1]
+    def __setstate__(self, state: tuple[tuple[str, ...], torch.Tensor]) -> None:
+        self.names, self._tensor = state
+        self._columns = {name: column for column, name in enumerate(self.names)}
+        self._rows = self._tensor.numpy()[:-1]
+        self.commands = self._tensor.numpy()[-1]
 
     def add(self, child: int, counts: Mapping[str, float]) -> None:
-        change = [0.0] * _ROW_LENGTH
+        change = [0.0] * len(self.commands)
         for name, amount in counts.items():
-            change[_COLUMNS[name]] = amount
+            if name not in self._columns:
+                raise KeyError(f"the trainer counted {name!r}, which none of its metrics reads: declare one that does")
+            change[self._columns[name]] = amount
         self._rows[child] += np.array(change)
 
     def beat(self, child: int) -> None:
-        self._rows[child, _COLUMNS["heartbeat"]] += 1
+        self._rows[child, _HEARTBEAT] += 1
 
     def heartbeat(self, child: int) -> float:
-        return float(self._rows[child, _COLUMNS["heartbeat"]])
+        return float(self._rows[child, _HEARTBEAT])
 
     def total(self, name: str) -> int:
-        return int(sum(self._rows[:, _COLUMNS[name]].tolist()))
+        return int(sum(self._rows[:, self._columns[name]].tolist()))
 
     def totals(self) -> dict[str, float]:
-        return dict(zip(COUNTERS, self._rows.sum(axis=0).tolist(), strict=False))
+        return dict(zip(self.names, self._rows.sum(axis=0).tolist(), strict=False))

@@ -1,7 +1,7 @@
 """Keep children at work: name each fault, start a successor, and give up on a fault that keeps coming back."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from a3c.config import Config
 from a3c.errors import RunFailed
@@ -26,15 +26,20 @@ class RestartingChild:
         cluster: Cluster | None = None,
     ) -> None:
         self._spawn = cluster.spawn if cluster else ProcessChild
-        self.name, self.row, self.restarts = name, row, 0
-        self._job_for, self._config, self._counters = job_for, config, counters
+        self.name = name
+        self.row = row  # of the counters
+        self.restarts = 0
+        self._job_for = job_for
+        self._config = config
+        self._counters = counters
         self._faults_in_a_row = 0
         self._last_messages: list[Message] = []
         self._working_since: float | None = None
         self.child: Child | None = None
 
     def start(self) -> None:
-        job, self._working_since = self._job_for(self.restarts), None
+        job = self._job_for(self.restarts)
+        self._working_since = None
         if self._config.workers == 0:
             self.child = InlineChild(job, self._counters, self.row)
             return
@@ -76,11 +81,11 @@ class RestartingChild:
             self.child = None
 
 
-def stop_children(posts: Iterable[RestartingChild], seconds: float = STOP_SECONDS) -> None:
+def stop_children(children: Sequence[RestartingChild], seconds: float = STOP_SECONDS) -> None:
     """End the children, all within `seconds`. Their last messages can still be polled."""
-    posts, deadline = list(posts), time.monotonic() + seconds
-    for post in posts:
-        if post.child:
-            post.child.ask_to_stop()
-    for post in posts:
-        post.finish(deadline if post.ready else 0)  # one that is still starting has nothing to lose
+    deadline = time.monotonic() + seconds
+    for each in children:
+        if each.child:
+            each.child.ask_to_stop()
+    for each in children:
+        each.finish(deadline if each.ready else 0)  # one that is still starting has nothing to lose

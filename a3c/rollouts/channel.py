@@ -1,17 +1,19 @@
-"""An IMPALA actor's way to the learner: a few slots in shared memory, each for one rollout of all its lanes."""
+"""An actor's way to a central learner: a few slots in shared memory, each for one rollout of all its lanes."""
+
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 
+from a3c.processes.fence import fence
 from envs import TaskSpec
 
 SLOTS = 2
-_READ = 16  # the reader's count lies two cache lines after the writer's
+_LINE = 128  # two cache lines, as CPUs fetch them; the writer's and the reader's count each have their own
 
 
 def record_type(spec: TaskSpec, *, steps: int, lanes: int, outputs: int, state_size: int) -> np.dtype:
     """Of each observation only the newest frame is here, so every frame travels once, in the task's own dtype."""
-    parts = (spec.controls,) if spec.controls else (len(spec.choices),) if len(spec.choices) > 1 else ()
     each = (steps, lanes)
     return np.dtype(
         [
@@ -20,9 +22,11 @@ def record_type(spec: TaskSpec, *, steps: int, lanes: int, outputs: int, state_s
             ("sound", np.bool_, (lanes,)),  # false for a lane that met a NaN or an infinity
             ("state", np.float32, (lanes, state_size)),  # before the first step
             ("outputs", np.float32, (*each, outputs)),
-            ("actions", np.float32 if spec.controls else np.int64, (*each, *parts)),
-            *((name, np.float32, each) for name in ("rewards", "discounts", "carried")),
-            ("frames", spec.dtype, (*each, *spec.shape[: -1 if spec.stack > 1 else None])),  # after each step
+            ("actions", spec.action_dtype, (*each, *spec.action_shape)),
+            ("rewards", np.float32, each),
+            ("discounts", np.float32, each),
+            ("carried", np.float32, each),
+            ("frames", spec.dtype, (*each, *spec.frame_shape)),  # after each step
         ],
         align=True,
     )
@@ -31,32 +35,50 @@ def record_type(spec: TaskSpec, *, steps: int, lanes: int, outputs: int, state_s
 class Channel:
     """Each count has one writer, and moves only after its slot is done with. So either side may die at any moment."""
 
-    def __init__(self, record: np.dtype) -> None:
-        counts, slots = (
-            torch.zeros(2 * _READ, dtype=torch.int64),
-            torch.zeros(SLOTS, record.itemsize, dtype=torch.uint8),
-        )
-        self.__setstate__((record, counts.share_memory_(), slots.share_memory_()))
+    def __init__(self, record: np.dtype, memory: np.ndarray) -> None:
+        self.record = record
+        self._written = memory[:_LINE].view(np.int64)[:1]
+        self._read = memory[_LINE : 2 * _LINE].view(np.int64)[:1]
+        self._slots = memory[2 * _LINE :][: SLOTS * record.itemsize].view(record)
 
-    def __getstate__(self) -> tuple[np.dtype, torch.Tensor, torch.Tensor]:
-        return self._shared
-
-    def __setstate__(self, shared: tuple[np.dtype, torch.Tensor, torch.Tensor]) -> None:
-        self._shared = self.record, counts, slots = shared
-        self._counts, self._slots = counts.numpy(), slots.numpy().view(self.record)
+    @staticmethod
+    def size(record: np.dtype) -> int:
+        """Return the bytes that a channel takes, in whole cache lines."""
+        return (3 + SLOTS * record.itemsize // _LINE) * _LINE
 
     def free_slot(self) -> np.ndarray | None:
         """Return the record to fill before `publish`, or None if the learner is behind."""
-        written, read = self._counts[0], self._counts[_READ]
-        return self._slots[written % SLOTS].reshape(()) if written - read < SLOTS else None
+        written = self._written[0]
+        if written - self._read[0] >= SLOTS:
+            return None
+        fence()
+        return self._slots[written % SLOTS].reshape(())
 
     def publish(self) -> None:
-        self._counts[0] += 1
+        fence()
+        self._written += 1
 
     def oldest(self) -> np.ndarray | None:
         """Return the next record, valid until `release`, if there is one."""
-        written, read = self._counts[0], self._counts[_READ]
-        return self._slots[read % SLOTS].reshape(()) if read < written else None
+        read = self._read[0]
+        if read >= self._written[0]:
+            return None
+        fence()
+        return self._slots[read % SLOTS].reshape(())
 
     def release(self) -> None:
-        self._counts[_READ] += 1
+        fence()
+        self._read += 1
+
+
+class Channels(dict[int, Channel]):
+    """A channel for each worker's rank. They lie in one tensor, since a child can be handed only about 250."""
+
+    def __init__(self, records: Mapping[int, np.dtype], memory: torch.Tensor | None = None) -> None:
+        sizes = [Channel.size(record) for record in records.values()]
+        self._memory = torch.zeros(sum(sizes), dtype=torch.uint8).share_memory_() if memory is None else memory
+        for (rank, record), part in zip(records.items(), self._memory.split(sizes), strict=True):
+            self[rank] = Channel(record, part.numpy())
+
+    def __reduce__(self) -> tuple[type["Channels"], tuple[dict[int, np.dtype], torch.Tensor]]:
+        return Channels, ({rank: channel.record for rank, channel in self.items()}, self._memory)

@@ -1,159 +1,224 @@
 """Play rollouts in several lanes at once."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from a3c.algorithms import Algorithm, Rollout
+from a3c.algorithms import Algorithm, Experience, Rollout
 from a3c.config import Config
 from a3c.engines import Player
 from a3c.models import Moments, Normalisers
-from a3c.models.normalisers import LIMIT
-from envs import Task
+from a3c.models.normalisers import without_faults
+from a3c.rollouts.rewards import RunningReturns, ends_return, learning_rewards
+from envs.lanes import Lanes, Step
 
 
-class _Look(NamedTuple):
+@dataclass
+class Report:
+    """What a collector has seen that the supervisor should know."""
+
+    counts: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    episodes: list[tuple[float, int]] = field(default_factory=list)  # the score and the length of each that ended
+    moments: list[tuple[str, Moments]] = field(default_factory=list)  # for the normalisers, by name
+
+
+class _Decision(NamedTuple):
+    """What the networks made of one observation in each lane."""
+
     outputs: np.ndarray
     target_outputs: np.ndarray  # the same, where no target network was asked
     actions: np.ndarray
 
 
-class Actor:
-    """After `next`, `episodes` holds the (score, length) of those that ended, `tally` what was counted, and
-    `moments` what the normalisers should learn, by name.
+class Collector:
+    """Plays `t_max` steps at a time in all of a worker's lanes, with that worker's copy of the weights.
+
+    target: a second network, whose outputs the algorithm's `value` gets. With `target_only_at_cuts` it is asked only
+        where a return is cut, unless it has a memory to keep up.
+    beat: is called at every step, so that a slow task's rollout is not taken for a hang.
     """
 
     def __init__(
         self,
         config: Config,
-        tasks: Sequence[Task],
+        lanes: Lanes,
         engine: Player,
-        algorithm: Algorithm,
         normalisers: Normalisers,
         rng: np.random.Generator,
+        *,
         target: Player | None = None,
-        beat: Callable[[], None] = lambda: None,  # called at every step, since a slow task's rollout is no hang
+        target_only_at_cuts: bool = False,
+        beat: Callable[[], None] = lambda: None,
     ) -> None:
-        self._config, self._tasks, self._engine, self.algorithm, self._rng = config, tasks, engine, algorithm, rng
-        self._normalisers, self._target, self._beat = normalisers, target, beat
-        # n-step Q asks its target only where a return is cut, unless that network has a memory to keep up.
-        self._target_follows = config.algorithm != "n-step-q" or engine.local.state_size > 0
-        self._scores = [task.reset() for task in tasks]
-        self._lengths, self._returns = [0] * len(tasks), [0.0] * len(tasks)
-        self._observations = np.stack([task.observation for task in tasks])
+        self._config = config
+        self._lanes = lanes
+        self._engine = engine
+        self._normalisers = normalisers
+        self._rng = rng
+        self._target = target
+        self._target_follows = not target_only_at_cuts or engine.local.state_size > 0
+        self._beat = beat
+
+        # Row 0 of these buffers is the step before the rollout, of which only the observation matters.
+        rows = config.t_max + 1
+        self._played = Step(*(np.stack([array] * rows) for array in Step.zeros(lanes.spec, lanes.count)))
+        self._steps = [Step(*(array[row] for array in self._played)) for row in range(rows)]
+        self._of_bytes = lanes.spec.dtype == "uint8"  # these can hold no NaN, and are never normalised
+        self._inputs = self._played.observations if self._of_bytes else self._played.observations.copy()
+
         # The online and the target network's states before the present observations, and after them. Being NumPy,
         # they keep no graph, so a state is carried from rollout to rollout but no gradient is.
-        self._states, self._next_states = np.zeros((2, 2, len(tasks), engine.local.state_size), np.float32)
+        self._states = np.zeros((2, lanes.count, engine.local.state_size), np.float32)
+        self._next_states = self._states.copy()
+
+        latest = self._played.observations[-1]
+        self._scores = np.array([lanes.reset(lane, latest[lane]) for lane in range(lanes.count)])
+        self._step_count = 0
+        self._episode_starts = [0] * lanes.count
+        self._returns = RunningReturns(config, lanes.count)
         self._faults: dict[int, str] = {}
-        self.episodes: list[tuple[float, int]] = []
-        self.tally: dict[str, float] = {}
-        self.moments: dict[str, Moments] = {}
+        self._task_seconds = 0.0
+        self._report = Report()
 
-    def next(self) -> Rollout:
-        config, shape = self._config, (self._config.t_max, len(self._tasks))
-        began, preprocessed = perf_counter(), sum(task.preprocess_seconds for task in self._tasks)
-        self.episodes, self.tally, self._faults = [], defaultdict(float, steps=math.prod(shape)), {}
-        self._normalise, self._reward_scale = self._normalisers.observation_map(), self._normalisers.reward_scale()
-        rewards, discounts = np.empty(shape, np.float32), np.full(shape, config.gamma, np.float32)
-        carried = np.ones(shape, np.float32)
+    def collect(self, algorithm: Algorithm) -> Rollout:
+        """Play one rollout. The engine is left holding its pass, ready for `backward`."""
+        config, played = self._config, self._played
+        began = perf_counter()
+        preprocessed_before = self._lanes.preprocess_seconds
+        self._faults = {}
+        self._task_seconds = 0.0
+        self._normalise = self._normalisers.observation_map()
+        played.observations[0] = played.observations[-1]
+        first_state = self._states[0].copy()
+        bootstraps = np.zeros((config.t_max, self._lanes.count), np.float32)
+        final_observations = {}
 
-        looks = [self._look(0)]
-        seen: dict[str, list[Any]] = {name: [] for name, _ in self._normalisers.named_children()}
+        decisions = [self._decide(algorithm, 0)]
         for t in range(config.t_max):
-            self._beat()
-            if "observations" in seen:
-                seen["observations"].append(self._observations.copy())
-            ended = self._step(t, looks[t].actions.tolist(), rewards[t], discounts[t])
-            if "returns" in seen:
-                seen["returns"].append(np.array(self._returns)[:, None])
+            step = self._play(decisions[t].actions, t + 1)
+            ended = (step.terminated | step.truncated).nonzero()[0].tolist()
+            if ended:
+                bootstraps[t] = self._values_where_truncated(algorithm, t + 1)
             for lane in ended:
-                self._restart(lane)
-                carried[t, lane] = 0
-            looks.append(self._look(t + 1, cut=t + 1 == config.t_max))
-        # The last actions serve only as Sarsa's sample of its policy: the next rollout chooses with newer weights.
-        outputs, target_outputs, actions = map(np.array, zip(*looks, strict=True))
-        values = self.algorithm.value(outputs=outputs, target_outputs=target_outputs, actions=actions)
-        self.moments = {} if self._faults else {name: Moments.of(np.array(values)) for name, values in seen.items()}
+                final_observations[t, lane] = step.observations[lane].copy()
+                self._restart(lane, step.observations[lane])
+            decisions.append(self._decide(algorithm, t + 1, at_cut=t + 1 == config.t_max))
 
-        tally = self.tally
-        tally["forward_seconds"] = perf_counter() - began - tally["emulator_seconds"]
-        tally["preprocess_seconds"] = sum(task.preprocess_seconds for task in self._tasks) - preprocessed
-        tally["emulator_seconds"] -= tally["preprocess_seconds"]
+        experience = Experience(
+            observations=played.observations,
+            rewards=played.rewards[1:],
+            terminated=played.terminated[1:],
+            truncated=played.truncated[1:],
+            life_lost=played.life_lost[1:],
+            final_observations=final_observations,
+        )
+        rollout = self._assemble(algorithm, decisions, experience, bootstraps, first_state)
+        self._count(experience, perf_counter() - began, self._lanes.preprocess_seconds - preprocessed_before)
+        return rollout
+
+    def take_report(self) -> Report:
+        """Return what has been seen since the last call."""
+        report, self._report = self._report, Report()
+        return report
+
+    def _assemble(
+        self,
+        algorithm: Algorithm,
+        decisions: list[_Decision],
+        experience: Experience,
+        bootstraps: np.ndarray,
+        first_state: np.ndarray,
+    ) -> Rollout:
+        config = self._config
+        # The last actions serve only as Sarsa's sample of its policy: the next rollout chooses with newer weights.
+        outputs, target_outputs, actions = map(np.array, zip(*decisions, strict=True))
+        values = algorithm.value(outputs=outputs, target_outputs=target_outputs, actions=actions)
+        rewards = self._finite_rewards(experience)
+        episode_ends = experience.terminated | experience.truncated
+        return_ends = episode_ends | ends_return(config, experience.terminated, experience.life_lost)
+        self._measure_moments(rewards, episode_ends)
+        rewards = learning_rewards(config, rewards, self._normalisers.reward_scale()).astype(np.float32)
         return Rollout(
+            observations=self._inputs[:-1],
+            bootstrap_observations=self._inputs[-1],
+            state=first_state,
             outputs=outputs[:-1],
             actions=actions[:-1],
+            rewards=rewards + config.gamma * bootstraps,
+            discounts=~return_ends * np.float32(config.gamma),
             next_values=values[1:],
-            rewards=rewards,
-            discounts=discounts,
-            carried=carried,
+            carried=(~episode_ends).astype(np.float32),
             faults=self._faults,
+            experience=experience,
         )
 
-    def _look(self, step: int, *, cut: bool = False) -> _Look:
-        observations, faulty = without_faults(self._observations)
-        for lane in faulty:
-            self._faults.setdefault(lane, "observation")
-        inputs = self._normalise(observations)
-        outputs, self._next_states[0] = self._engine.act(inputs, self._states[0], step)
-        target_outputs = outputs = outputs.copy()
-        if self._target and (self._target_follows or cut):
-            target_outputs, self._next_states[1] = self._target.act(
-                inputs, self._states[1], step * self._target_follows
-            )
+    def _decide(self, algorithm: Algorithm, row: int, *, at_cut: bool = False) -> _Decision:
+        if not self._of_bytes:
+            observations, faulty = without_faults(self._played.observations[row])
+            self._inputs[row] = self._normalise(observations)
+            for lane in faulty:
+                self._faults.setdefault(lane, "observation")
+        inputs = self._inputs[row]
+        outputs, self._next_states[0] = self._engine.act(inputs, self._states[0], row)
+        outputs = target_outputs = outputs.copy()
+        if self._target and (self._target_follows or at_cut):
+            target_step = row if self._target_follows else 0
+            target_outputs, self._next_states[1] = self._target.act(inputs, self._states[1], target_step)
             target_outputs = target_outputs.copy()
-        return _Look(outputs, target_outputs, self.algorithm.choose(outputs, self._rng))
+        return _Decision(outputs, target_outputs, algorithm.choose(outputs, self._rng))
 
-    def _step(self, t: int, actions: list[Any], rewards: np.ndarray, discounts: np.ndarray) -> list[int]:
-        """Play one action in each lane, and fill in this step's rewards and discounts. Return the lanes that ended."""
-        config, began = self._config, perf_counter()
+    def _play(self, actions: np.ndarray, row: int) -> Step:
+        self._beat()
         self._states[:] = self._next_states
-        ended, cut_short = [], []
-        for lane, (task, action) in enumerate(zip(self._tasks, actions, strict=True)):
-            reward, terminated, truncated, life_lost = task.step(action)
-            self._observations[lane] = task.observation
-            self._scores[lane] += reward
-            self._lengths[lane] += 1
-            self._returns[lane] *= config.gamma
-            rewards[lane] = self._learning_reward(lane, reward) if reward else 0
-            if terminated or (life_lost and config.life_loss_ends_return):
-                discounts[lane] = 0
-            elif truncated:
-                cut_short.append(lane)
-            if terminated or truncated:
-                ended.append(lane)
-        self.tally["emulator_seconds"] += perf_counter() - began
-
-        if cut_short:  # bootstrap from the last observation, before the reset replaces it
-            rewards[cut_short] += (
-                config.gamma * self.algorithm.value(**self._look(t + 1, cut=True)._asdict())[cut_short]
-            )
-            discounts[cut_short] = 0
-        return ended
-
-    def _learning_reward(self, lane: int, reward: float) -> float:
-        self.tally["rewards"] += 1
-        if not math.isfinite(reward):  # before the clip, which would make infinity a plausible 1
-            self._faults.setdefault(lane, "reward")
-            return 0.0
-        if limit := self._config.reward_clip:
-            reward = max(-limit, min(limit, reward))
-        self._returns[lane] += reward
-        return max(-LIMIT, min(LIMIT, reward * self._reward_scale)) if self._config.normalize_rewards else reward
-
-    def _restart(self, lane: int) -> None:
+        step = self._steps[row]
         began = perf_counter()
-        self.episodes.append((self._scores[lane], self._lengths[lane]))
-        self._scores[lane], self._lengths[lane], self._returns[lane] = self._tasks[lane].reset(), 0, 0.0
-        self._observations[lane], self._states[:, lane] = self._tasks[lane].observation, 0
-        self.tally["emulator_seconds"] += perf_counter() - began
+        self._lanes.step(actions, step)
+        self._task_seconds += perf_counter() - began
+        self._scores += step.rewards
+        self._step_count += 1
+        return step
 
+    def _values_where_truncated(self, algorithm: Algorithm, row: int) -> np.ndarray | float:
+        """A time limit is no final state, so value the last observation before a reset replaces it."""
+        step = self._steps[row]
+        truncated = step.truncated & ~ends_return(self._config, step.terminated, step.life_lost)
+        if not truncated.any():
+            return 0.0
+        decision = self._decide(algorithm, row, at_cut=True)
+        return np.where(truncated, algorithm.value(**decision._asdict()), 0)
 
-def without_faults(observations: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """Put zeros for NaN and infinity, which an LSTM would never forget. Also return the lanes that had any."""
-    if observations.dtype.kind != "f" or (finite := np.isfinite(observations)).all():
-        return observations, []
-    return np.where(finite, observations, 0), np.flatnonzero(~finite.reshape(len(finite), -1).all(axis=1)).tolist()
+    def _restart(self, lane: int, observation: np.ndarray) -> None:
+        self._report.episodes.append((float(self._scores[lane]), self._step_count - self._episode_starts[lane]))
+        began = perf_counter()
+        self._scores[lane] = self._lanes.reset(lane, observation)
+        self._task_seconds += perf_counter() - began
+        self._episode_starts[lane] = self._step_count
+        self._states[:, lane] = 0
+
+    def _finite_rewards(self, experience: Experience) -> np.ndarray:
+        """Look for faults before the clip, which would make infinity a plausible 1."""
+        rewards, faulty = without_faults(experience.rewards.T)
+        for lane in faulty:
+            self._faults.setdefault(lane, "reward")
+        return rewards.T
+
+    def _measure_moments(self, rewards: np.ndarray, episode_ends: np.ndarray) -> None:
+        seen = {}
+        if self._normalisers.observations:
+            seen["observations"] = self._played.observations[:-1]
+        if self._normalisers.returns:
+            seen["returns"] = self._returns.follow(rewards, episode_ends)[..., None]
+        if not self._faults:
+            self._report.moments += [(name, Moments.of(values)) for name, values in seen.items()]
+
+    def _count(self, experience: Experience, seconds: float, preprocess_seconds: float) -> None:
+        counts = self._report.counts
+        counts["steps"] += experience.rewards.size
+        counts["rewards"] += np.count_nonzero(experience.rewards)
+        counts["forward_seconds"] += seconds - self._task_seconds
+        counts["preprocess_seconds"] += preprocess_seconds
+        counts["emulator_seconds"] += self._task_seconds - preprocess_seconds

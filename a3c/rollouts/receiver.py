@@ -1,81 +1,80 @@
-"""IMPALA's source of batches: the actors' rollouts, seen again through the learner's weights."""
+"""A central learner's source of batches: the lanes of the actors' rollouts, as they arrive."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from a3c.algorithms import Rollout
-from a3c.engines import Engine
 from a3c.rollouts.channel import Channel
 from envs import TaskSpec
+
+
+class Batch(NamedTuple):
+    """T steps of B lanes, from any actors. Without the B axis, it is a single lane."""
+
+    observations: np.ndarray  # [T + 1, B, ...]
+    outputs: np.ndarray  # [T, B, outputs]: those that chose the actions
+    actions: np.ndarray
+    rewards: np.ndarray
+    discounts: np.ndarray
+    carried: np.ndarray
+    state: np.ndarray  # [B, state_size]
+    versions: np.ndarray  # [B]: the learner's count of updates in the weights that played
+
 
 _STEPS = ("outputs", "actions", "rewards", "discounts", "carried")
 
 
-class _Lane(NamedTuple):
-    version: int
-    state: np.ndarray
-    observations: np.ndarray  # T + 1 of them
-    steps: dict[str, np.ndarray]
-
-
 class Receiver:
-    """After `next`, `tally` holds what was counted."""
+    """After `receive`, `counts` says how many lanes' rollouts arrived, and how many were dropped as too old."""
 
-    def __init__(
-        self, channels: Sequence[Channel], spec: TaskSpec, engine: Engine, *, batch_size: int, max_lag: int
-    ) -> None:
+    def __init__(self, channels: Iterable[Channel], spec: TaskSpec, *, batch_size: int, max_lag: int) -> None:
         self._sources = deque((channel, _Stacks(spec)) for channel in channels)
-        self._engine, self._batch_size, self._max_lag = engine, batch_size, max_lag
-        self._waiting: list[_Lane] = []
-        self.tally: dict[str, float] = {}
+        self._batch_size = batch_size
+        self._max_lag = max_lag
+        self._waiting: list[Batch] = []
+        self.counts: dict[str, float] = {}
 
-    def next(self, updates: int) -> Rollout | None:
+    def receive(self, updates: int) -> Batch | None:
         """Return a batch, if enough rollouts have come that are recent enough for the learner's count of updates."""
-        self.tally = {"received": 0, "too_old": 0}
+        self.counts = {"received": 0, "too_old": 0}
         self._drop_old(updates)
         for _ in range(2 * len(self._sources)):
-            if len(self._waiting) < self._batch_size:
-                self._receive(*self._sources[0])
-                self._sources.rotate()
-                self._drop_old(updates)
+            if len(self._waiting) >= self._batch_size:
+                break
+            self._read(*self._sources[0])
+            self._sources.rotate()
+            self._drop_old(updates)
         if len(self._waiting) < self._batch_size:
             return None
 
-        lanes, self._waiting = self._waiting[: self._batch_size], self._waiting[self._batch_size :]
-        self.tally["lag"] = updates - sum(lane.version for lane in lanes) / len(lanes)
-        steps = {name: np.stack([lane.steps[name] for lane in lanes], axis=1) for name in _STEPS}
-        observations = np.stack([lane.observations for lane in lanes], axis=1)
-        outputs = self._outputs(observations, np.stack([lane.state for lane in lanes]), steps["carried"])
-        steps["behaviour_outputs"] = steps.pop("outputs")
-        return Rollout(outputs=outputs[:-1], next_values=outputs[1:, :, -1], faults={}, **steps)
+        lanes = self._waiting[: self._batch_size]
+        del self._waiting[: self._batch_size]
+        return Batch(
+            **{name: np.stack([getattr(lane, name) for lane in lanes], axis=1) for name in ("observations", *_STEPS)},
+            state=np.stack([lane.state for lane in lanes]),
+            versions=np.stack([lane.versions for lane in lanes]),
+        )
 
-    def _receive(self, channel: Channel, stacks: "_Stacks") -> None:
-        if (record := channel.oldest()) is None:
+    def _read(self, channel: Channel, stacks: "_Stacks") -> None:
+        record = channel.oldest()
+        if record is None:
             return
-        if (observations := stacks.rebuild(record)) is not None:
+        observations = stacks.rebuild(record)
+        if observations is not None:
             for lane in np.flatnonzero(record["sound"]):
                 steps = {name: record[name][:, lane].copy() for name in _STEPS}
                 state = record["state"][lane].copy()
-                self._waiting.append(_Lane(int(record["version"]), state, observations[:, lane], steps))
-                self.tally["received"] += 1
+                version = record["version"].copy()
+                self._waiting.append(Batch(observations[:, lane], **steps, state=state, versions=version))
+                self.counts["received"] += 1
         channel.release()
 
     def _drop_old(self, updates: int) -> None:
-        recent = [lane for lane in self._waiting if updates - lane.version <= self._max_lag]
-        self.tally["too_old"] += len(self._waiting) - len(recent)
+        recent = [lane for lane in self._waiting if updates - lane.versions <= self._max_lag]
+        self.counts["too_old"] += len(self._waiting) - len(recent)
         self._waiting = recent
-
-    def _outputs(self, observations: np.ndarray, state: np.ndarray, carried: np.ndarray) -> np.ndarray:
-        if not self._engine.local.state_size:
-            return self._engine.forward(observations)
-        outputs = []
-        for step, observation in enumerate(observations):
-            output, state = self._engine.act(observation, state * carried[step - 1, :, None] if step else state, step)
-            outputs.append(output.copy())
-        return np.array(outputs)
 
 
 class _Stacks:
@@ -83,13 +82,16 @@ class _Stacks:
 
     def __init__(self, spec: TaskSpec) -> None:
         assert spec.stack in (1, 4)
-        self._spec, self._expected, self._frames_seen = spec, -1, 0
+        self._spec = spec
+        self._expected_number = -1
+        self._frames_seen = 0
         self._last: np.ndarray | int = 0
 
     def rebuild(self, record: np.ndarray) -> np.ndarray | None:
         frames = record["frames"]
-        seen = self._frames_seen if record["number"] == self._expected else 0
-        self._expected, self._frames_seen = int(record["number"]) + 1, seen + len(frames)
+        seen = self._frames_seen if record["number"] == self._expected_number else 0
+        self._expected_number = int(record["number"]) + 1
+        self._frames_seen = seen + len(frames)
         observations = np.empty((len(frames) + 1, frames.shape[1], *self._spec.shape), self._spec.dtype)
         observations[0] = self._last
         if self._spec.stack == 1:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs import Task, TaskSpec
-from envs.task import Action, Outcome
+from a3c.algorithms import Rollout
+from envs import TaskSpec
 
-_BOOKKEEPING_BYTES = 11
+_BOOKKEEPING_BYTES = 7  # a reward and three flags
 
 
 def bytes_per_step(spec: TaskSpec) -> int:
-    return math.prod(spec.shape) // spec.stack * np.dtype(spec.dtype).itemsize + _BOOKKEEPING_BYTES
+    frame = math.prod(spec.frame_shape) * np.dtype(spec.dtype).itemsize
+    return frame + 4 * math.prod(spec.action_shape) + _BOOKKEEPING_BYTES
 
 
 class Transitions(NamedTuple):
@@ -26,50 +27,79 @@ class Transitions(NamedTuple):
 class Replay:
     """A ring of slots for each lane. A slot holds an observation and the step from it to the next slot.
 
-    Of a stack of frames only the newest is kept, since the slots before it hold the others.
+    Of a stack of frames only the newest is kept, since the slots before it hold the others. `steps` counts the usable
+    steps that were stored, including those since overwritten.
     """
 
     def __init__(self, spec: TaskSpec, lanes: int, slots: int, life_loss_ends_return: bool) -> None:
-        self._spec, self._life_loss_ends_return = spec, life_loss_ends_return
-        self._slots = slots = max(slots, 4 * spec.stack)
-        self._frames = np.zeros((lanes, slots, *spec.shape[: -1 if spec.stack > 1 else None]), spec.dtype)
-        self._actions, self._rewards = np.zeros((lanes, slots), np.int32), np.zeros((lanes, slots), np.float32)
-        self._goes_on, self._usable = np.zeros((2, lanes, slots), bool)
-        self._depth = np.zeros((lanes, slots), np.uint8)  # how many earlier slots belong to this one's stack
-        self._written, self._sound = [0] * lanes, [False] * lanes
-        self.steps = 0  # usable ones, including those since overwritten
+        self._spec = spec
+        self._life_loss_ends_return = life_loss_ends_return
+        self._slots = max(slots, 4 * spec.stack)
+        shape = (lanes, self._slots)
+        self._frames = np.zeros((*shape, *spec.frame_shape), spec.dtype)
+        self._actions = np.zeros((*shape, *spec.action_shape), np.float32 if spec.controls else np.int32)
+        self._rewards = np.zeros(shape, np.float32)
+        self._goes_on = np.zeros(shape, bool)
+        self._usable = np.zeros(shape, bool)
+        self._depth = np.zeros(shape, np.uint8)  # how many earlier slots belong to this one's stack
+        self._written = [0] * lanes
+        self._finite = [False] * lanes  # whether each lane's newest observation is
+        self.steps = 0
 
-    def start(self, lane: int, observation: np.ndarray) -> None:
-        self._put(lane, observation, depth=0)
-
-    def add(self, lane: int, action: Action, outcome: Outcome, observation: np.ndarray) -> None:
-        at, was_sound = (lane, (self._written[lane] - 1) % self._slots), self._sound[lane]
-        self._put(lane, observation, depth=min(self._depth[at] + 1, self._spec.stack - 1))
-        if was_sound and self._sound[lane] and math.isfinite(outcome.reward):
-            self._actions[at], self._rewards[at], self._usable[at] = action, outcome.reward, True
-            self._goes_on[at] = not (outcome.terminated or (outcome.life_lost and self._life_loss_ends_return))
-            self.steps += 1
+    def store(self, rollout: Rollout) -> None:
+        """Add a rollout that has just been played. It must follow the last one."""
+        played = rollout.experience
+        assert played is not None
+        ends = played.terminated | played.life_lost if self._life_loss_ends_return else played.terminated
+        for (t, lane), reward in np.ndenumerate(played.rewards):
+            if not self._written[lane]:
+                self._put(lane, played.observations[0, lane], depth=0)
+            following = played.observations[t + 1, lane]
+            final = played.final_observations.get((t, lane))
+            last = following if final is None else final
+            self._add(lane, rollout.actions[t, lane], reward, bool(ends[t, lane]), last)
+            if final is not None:
+                self._put(lane, following, depth=0)
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Transitions | None:
         """Draw uniformly from all lanes. Return None if there is next to nothing to draw."""
-        count, filled = math.prod(shape), min(max(self._written), self._slots)
-        for surplus in (2, 4, 64):
+        count = math.prod(shape)
+        filled = min(max(self._written), self._slots)
+        for surplus in (2, 4, 64):  # some slots are unusable, so draw more than are needed
             lanes, slots = np.divmod(rng.integers(len(self._written) * filled, size=surplus * count), filled)
-            if len(found := np.flatnonzero(self._usable[lanes, slots])) >= count:
-                at = lanes, slots = lanes[found[:count]].reshape(shape), slots[found[:count]].reshape(shape)
-                before, after = self._observations(lanes, slots), self._observations(lanes, (slots + 1) % self._slots)
-                return Transitions(
-                    before, self._actions[at].astype(np.int64), self._rewards[at], self._goes_on[at], after
-                )
+            usable = np.flatnonzero(self._usable[lanes, slots])[:count]
+            if len(usable) == count:
+                return self._transitions(lanes[usable].reshape(shape), slots[usable].reshape(shape))
         return None
 
+    def _add(self, lane: int, action: np.ndarray, reward: float, ends_return: bool, observation: np.ndarray) -> None:
+        at = lane, (self._written[lane] - 1) % self._slots
+        began_finite = self._finite[lane]
+        self._put(lane, observation, depth=min(self._depth[at] + 1, self._spec.stack - 1))
+        if began_finite and self._finite[lane] and math.isfinite(reward):
+            self._actions[at] = action
+            self._rewards[at] = reward
+            self._goes_on[at] = not ends_return
+            self._usable[at] = True
+            self.steps += 1
+
     def _put(self, lane: int, observation: np.ndarray, depth: int) -> None:
-        slot, stack = self._written[lane] % self._slots, self._spec.stack
-        self._frames[lane, slot], self._depth[lane, slot] = observation[..., -1] if stack > 1 else observation, depth
-        for lost in range(slot, slot + stack):  # the oldest stacks lose a frame with this
+        slot = self._written[lane] % self._slots
+        self._frames[lane, slot] = self._spec.newest_frame(observation)
+        self._depth[lane, slot] = depth
+        for lost in range(slot, slot + self._spec.stack):  # the oldest stacks lose a frame with this
             self._usable[lane, lost % self._slots] = False
-        self._sound[lane] = self._spec.dtype == "uint8" or math.isfinite(observation.sum())
+        self._finite[lane] = self._spec.dtype == "uint8" or math.isfinite(observation.sum())
         self._written[lane] += 1
+
+    def _transitions(self, lanes: np.ndarray, slots: np.ndarray) -> Transitions:
+        return Transitions(
+            observations=self._observations(lanes, slots),
+            actions=self._actions[lanes, slots].astype(self._spec.action_dtype, copy=False),
+            rewards=self._rewards[lanes, slots],
+            goes_on=self._goes_on[lanes, slots],
+            next_observations=self._observations(lanes, (slots + 1) % self._slots),
+        )
 
     def _observations(self, lanes: np.ndarray, slots: np.ndarray) -> np.ndarray:
         if self._spec.stack == 1:
@@ -77,25 +107,3 @@ class Replay:
         depth = self._depth[lanes, slots]  # an episode's first frame fills its whole stack
         ages = reversed(range(self._spec.stack))
         return np.stack([self._frames[lanes, slots - np.minimum(age, depth)] for age in ages], axis=-1)
-
-
-class Remembered:
-    """A `Task` that writes what it plays to a lane of a replay."""
-
-    def __init__(self, task: Task, replay: Replay, lane: int) -> None:
-        self._task, self._replay, self._lane = task, replay, lane
-        self.spec, self.observation, self.preprocess_seconds = task.spec, task.observation, 0.0
-
-    def reset(self) -> float:
-        reward = self._task.reset()
-        self._replay.start(self._lane, self.observation)
-        return reward
-
-    def step(self, action: Action) -> Outcome:
-        outcome = self._task.step(action)
-        self._replay.add(self._lane, action, outcome, self.observation)
-        self.preprocess_seconds = self._task.preprocess_seconds
-        return outcome
-
-    def close(self) -> None:
-        self._task.close()

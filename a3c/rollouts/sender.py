@@ -1,45 +1,32 @@
-"""An IMPALA actor sends its rollouts instead of learning from them."""
-
-from collections import Counter
-
-import numpy as np
+"""An actor sends its rollouts to a central learner, instead of learning from them."""
 
 from a3c.algorithms import Rollout
-from a3c.engines import Engine
 from a3c.rollouts.channel import Channel
+from envs import TaskSpec
 
 
 class Sender:
-    """Stands in for the actor's engine, to write each frame to the channel as it is played."""
+    """`sent` is the number of rollouts so far."""
 
-    def __init__(self, engine: Engine, channel: Channel, *, stack: int, refresh_every: int) -> None:
-        self._engine, self._channel, self._stack, self._refresh_every = engine, channel, stack, refresh_every
-        self.local = engine.local
-        self._number = self._version = 0
+    def __init__(self, channel: Channel, spec: TaskSpec) -> None:
+        self._channel = channel
+        self._spec = spec
+        self.sent = 0
 
-    def begin(self, updates: int) -> bool:
-        """Get ready for a rollout, given the learner's count of updates. Return False if there is no room for one."""
-        if (record := self._channel.free_slot()) is None:
-            return False
-        if self._number % self._refresh_every == 0:
-            self._engine.pull()
-            self._version = updates
-        self._record = record
-        return True
+    def has_room(self) -> bool:
+        return self._channel.free_slot() is not None
 
-    def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-        if step:
-            self._record["frames"][step - 1] = observations[..., -1] if self._stack > 1 else observations
-        else:  # the learner has this observation from the last rollout
-            self._record["state"] = state
-        return self._engine.act(observations, state, step)
-
-    def take(self, rollout: Rollout) -> dict[str, float]:
-        record = self._record
-        for name in ("outputs", "actions", "rewards", "discounts", "carried"):
+    def send(self, rollout: Rollout, version: int) -> None:
+        """Call it only when there is room. `version` is the learner's count of updates in the weights that played."""
+        record = self._channel.free_slot()
+        assert record is not None and rollout.observations is not None and rollout.bootstrap_observations is not None
+        for name in ("state", "outputs", "actions", "rewards", "discounts", "carried"):
             record[name] = getattr(rollout, name)
+        # The learner has the first observation from the last rollout.
+        record["frames"][:-1] = self._spec.newest_frame(rollout.observations[1:])
+        record["frames"][-1] = self._spec.newest_frame(rollout.bootstrap_observations)
         record["sound"] = [lane not in rollout.faults for lane in range(len(record["sound"]))]
-        record["number"], record["version"] = self._number, self._version
+        record["number"] = self.sent
+        record["version"] = version
         self._channel.publish()
-        self._number += 1
-        return dict(Counter(f"dropped_{source}" for source in rollout.faults.values()))
+        self.sent += 1

@@ -1,10 +1,11 @@
 """The one checkpoint format: plain data that `torch.load(..., weights_only=True)` opens."""
 
+import contextlib
 import copy
 import io
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,12 @@ from a3c.config import Config, flag, parse_settings, with_older_values
 from a3c.errors import BadInput, RunFailed
 from a3c.models import Model, Normalisers
 from a3c.store.files import replace_file
+from a3c.trainers import SharedState
 from envs import TaskSpec
 from shared_optim import SharedOptimizer
 
-FORMAT, VERSION = "hogwild-a3c", 1
+FORMAT = "hogwild-a3c"
+VERSION = 2  # it adds `networks` and `optimizers`; a checkpoint that needs neither is written as version 1
 WINDOW = 100
 
 
@@ -56,39 +59,41 @@ class Checkpoint:
     optimizer: dict[str, Any] | None
     progress: Progress
     target: dict[str, Tensor] | None = None  # the Q methods' target network
+    networks: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # any others that the trainer shares
+    optimizers: dict[str, dict[str, Any]] = field(default_factory=dict)  # any but the model's
     evaluation: dict[str, Any] | None = None  # in best.pt, the row of evals.jsonl that these weights earned
 
     @classmethod
     def capture(
-        cls,
-        config: Config,
-        task: TaskSpec,
-        model: Model,
-        normalisers: Normalisers,
-        optimizer: SharedOptimizer,
-        progress: Progress,
-        target: Model | None,
+        cls, config: Config, task: TaskSpec, shared: SharedState, normalisers: Normalisers, progress: Progress
     ) -> "Checkpoint":
         """Copy a run's present state, while its workers go on."""
-        state = optimizer.state_dict()
+        networks = {name: _copied(network.saved().state_dict()) for name, network in shared.networks.items()}
+        optimizers = {name: _statistics(optimizer) for name, optimizer in shared.optimizers.items()}
         checkpoint = cls(
             settings=config.saved(),
             protocol=asdict(config.protocol) if config.protocol else None,
             task=task,
-            model=_copied(model.saved().state_dict()),
+            model=networks.pop("model"),
+            target=networks.pop("target", None),
+            networks=networks,
+            optimizer=optimizers.pop("model", None),
+            optimizers=optimizers,
             normalisers=_copied(normalisers.state_dict()),
-            optimizer=state | {"state": {index: _copied(tensors) for index, tensors in state["state"].items()}},
             progress=copy.deepcopy(progress),
-            target=_copied(target.saved().state_dict()) if target else None,
         )
         if not checkpoint._is_finite():
             raise RunFailed("the weights have overflowed, so they were not saved: start again with a lower --lr")
         return checkpoint
 
     def write(self, file: Path) -> None:
-        content = {"format": FORMAT, "version": VERSION, "steps": self.progress.steps}
+        content = {"format": FORMAT, "version": VERSION, "steps": self.progress.steps} | vars(self)
+        content |= {"progress": asdict(self.progress), "task": asdict(self.task)}
+        if not self.networks and not self.optimizers:
+            del content["networks"], content["optimizers"]
+            content["version"] = 1
         buffer = io.BytesIO()
-        torch.save(content | vars(self) | {"progress": asdict(self.progress), "task": asdict(self.task)}, buffer)
+        torch.save(content, buffer)
         replace_file(file, buffer.getvalue())
 
     @classmethod
@@ -96,7 +101,7 @@ class Checkpoint:
         content = _load(file)
         if not isinstance(content, dict) or content.get("format") != FORMAT:
             raise BadInput(f"{file} is a torch file, but not a hogwild-a3c checkpoint")
-        if content.get("version") != VERSION:
+        if content.get("version") not in range(1, VERSION + 1):
             raise BadInput(
                 f"{file} has format version {content.get('version')}, and this release reads up to {VERSION}: "
                 "it is from a newer hogwild-a3c, so upgrade"
@@ -132,26 +137,54 @@ class Checkpoint:
             )
         return config
 
-    def restore(self, model: Model, normalisers: Normalisers, optimizer: SharedOptimizer | None = None) -> None:
-        try:
+    def restore(self, model: Model, normalisers: Normalisers) -> None:
+        """Load what an agent needs to play."""
+        with _fitting():
             model.saved().load_state_dict(self.model)
             normalisers.load_state_dict(self.normalisers)
-            if optimizer:
-                if self.optimizer is None:
+
+    def restore_training(self, shared: SharedState) -> None:
+        """Load the other networks, and the optimisers. A target network that was not saved stays as it was made."""
+        networks = self.networks | ({"target": self.target} if self.target else {})
+        optimizers = self.optimizers | {"model": self.optimizer}
+        with _fitting():
+            for name, network in shared.networks.items():
+                if name in networks:
+                    network.saved().load_state_dict(networks[name])
+                elif name not in ("model", "target"):
+                    raise ValueError(f"it has no network {name!r}")
+            for name, optimizer in shared.optimizers.items():
+                statistics = optimizers.get(name)
+                if statistics is None:
                     raise ValueError("it has no optimiser statistics")
-                optimizer.load_state_dict(self.optimizer)
-        except (RuntimeError, ValueError, KeyError) as error:
-            raise BadInput(f"the checkpoint does not fit the model: {' '.join(str(error).split())}") from None
+                optimizer.load_state_dict(statistics)
 
     def check_task(self, task: TaskSpec) -> None:
         if task != self.task:
             raise BadInput(f"the checkpoint is for {self.task} ({self.task.pipeline}), but this task has {task}")
 
     def _is_finite(self) -> bool:
-        statistics = [self.normalisers, *(self.optimizer["state"].values() if self.optimizer else [])]
-        finite = all(tensor.isfinite().all() for group in statistics for tensor in group.values())
+        statistics = list(self.normalisers.values())
+        for optimizer in filter(None, (self.optimizer, *self.optimizers.values())):
+            statistics += [tensor for state in optimizer["state"].values() for tensor in state.values()]
+        weights = [tensor for network in (self.model, *self.networks.values()) for tensor in network.values()]
+        if not all(tensor.isfinite().all() for tensor in statistics):
+            return False
         # The user's model may well hold a mask of -inf.
-        return finite and all((tensor.isfinite() | (tensor == -torch.inf)).all() for tensor in self.model.values())
+        return all((tensor.isfinite() | (tensor == -torch.inf)).all() for tensor in weights)
+
+
+@contextlib.contextmanager
+def _fitting() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError, KeyError) as error:
+        raise BadInput(f"the checkpoint does not fit the model: {' '.join(str(error).split())}") from None
+
+
+def _statistics(optimizer: SharedOptimizer) -> dict[str, Any]:
+    state = optimizer.state_dict()
+    return state | {"state": {index: _copied(tensors) for index, tensors in state["state"].items()}}
 
 
 def _copied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

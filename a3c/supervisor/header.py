@@ -2,30 +2,22 @@
 
 import shlex
 
+from a3c.config import Config
 from a3c.models import Network
 from a3c.supervisor.launch import Launch, command_for
 
 
 def header(launch: Launch) -> list[str]:
     config, path = launch.config, str(launch.folder.path)
-    limits = [f"{config.steps:,} steps"]
-    limits += [f"{config.time_limit:g} s in this launch"] if config.time_limit else []
-    limits += [f"a score of {config.target_score:g}"] if config.target_score is not None else []
-    rewards = [f"clipped to +-{config.reward_clip:g}"] if config.reward_clip else []
-    rewards += ["divided by the running size of the return"] * config.normalize_rewards
-    weights = sum(parameter.numel() for parameter in launch.model.parameters())
-    extras = " with an LSTM" * config.lstm + " and a separate critic" * (
-        config.separate_critic and not config.is_q_method
-    )
     lines = {
         "task": launch.sample.spec.pipeline,
         "input": _input(launch),
-        "rewards": f"{' and '.join(rewards) or 'as they come'} in training; scores are plain sums",
+        "rewards": _rewards(config),
         "learning": f"{config.algorithm}, recipe {config.recipe}, {config.optimizer}",
-        "network": f"{config.model}{extras}, {weights:,} weights",
+        "network": _network(launch),
         "engine": launch.engine_line,
         "workers": launch.plan,
-        "until": " or ".join(limits),
+        "until": _limits(config),
         "folder": path,
         "watch": shlex.join([command_for("tensorboard"), "--logdir", path]),
     }
@@ -33,13 +25,44 @@ def header(launch: Launch) -> list[str]:
 
 
 def _input(launch: Launch) -> str:
-    spec, model = launch.sample.spec, launch.model
+    config, spec = launch.config, launch.sample.spec
     stages = [f"{spec.dtype} {list(spec.shape)}"]
     if launch.normalisers.observations:
         stages.append("standardised by a running mean and variance")
     if spec.dtype == "uint8":
-        built_in = isinstance(model, Network)
-        stages += ["distance from the background"] * (built_in and launch.config.subtract_background)
-        stages.append(f"scaled to [0, {launch.config.pixel_scale if built_in else 1:g}]")
-    stages += ["channels first"] * (spec.is_image and launch.config.has_own_model)
+        built_in = isinstance(launch.shared.model, Network)
+        if built_in and config.subtract_background:
+            stages.append("distance from the background")
+        stages.append(f"scaled to [0, {config.pixel_scale if built_in else 1:g}]")
+    if spec.is_image and config.has_own_model:
+        stages.append("channels first")
     return " > ".join(stages)
+
+
+def _rewards(config: Config) -> str:
+    stages = []
+    if config.reward_clip:
+        stages.append(f"clipped to +-{config.reward_clip:g}")
+    if config.normalize_rewards:
+        stages.append("divided by the running size of the return")
+    return f"{' and '.join(stages) or 'as they come'} in training; scores are plain sums"
+
+
+def _network(launch: Launch) -> str:
+    model = launch.shared.model
+    extras = []
+    if launch.config.lstm:
+        extras.append("an LSTM")
+    if isinstance(model, Network) and model.critic:
+        extras.append("a separate critic")
+    name = f"{launch.config.model} with {' and '.join(extras)}" if extras else launch.config.model
+    return f"{name}, {sum(parameter.numel() for parameter in model.parameters()):,} weights"
+
+
+def _limits(config: Config) -> str:
+    limits = [f"{config.steps:,} steps"]
+    if config.time_limit:
+        limits.append(f"{config.time_limit:g} s in this launch")
+    if config.target_score is not None:
+        limits.append(f"a score of {config.target_score:g}")
+    return " or ".join(limits)

@@ -7,23 +7,26 @@ from pathlib import Path
 
 import torch
 
-from a3c.models import Model, Network, Normalisers
-from a3c.processes.counters import FAULT_SOURCES
-from a3c.tasks.making import Sample
+from a3c.models import Network
+from a3c.supervisor.launch import Launch
+from a3c.trainers.metrics import FAULT_SOURCES
 from a3c.trainers.parts import sample_inputs
 
 LEAST_ENTROPY = 1e-3  # nats; two actions at 0.9999 and 0.0001 have this much
 LEAST_LIVE_SHARE = 0.02
 REWARDLESS_STEPS = 50_000
 MOST_WAITING = 0.3  # the share of its time that a worker may stand in line for a CPU
-MOST_TOO_OLD = 0.1
 _WAITING_WINDOW = 5.0
 _DEAD_UNITS_EVERY = 60.0
 
 
 class Health:
-    def __init__(self, model: Model, normalisers: Normalisers, sample: Sample, warn: Callable[[str], None]) -> None:
-        self._model, self._normalisers, self._sample, self._warn = model, normalisers, sample, warn
+    def __init__(self, launch: Launch, warn: Callable[[str], None]) -> None:
+        self._trainer = launch.config.trainer
+        self._model = launch.shared.model
+        self._normalisers = launch.normalisers
+        self._sample = launch.sample
+        self._warn = warn
         self._said: set[str] = set()
         self._next_drop_warning = dict.fromkeys(FAULT_SOURCES, 1.0)
         self._units_due = time.monotonic()
@@ -44,12 +47,8 @@ class Health:
                 f"no reward has been seen in {totals['steps']:,.0f} steps, so there is nothing to learn from; "
                 "check that the task gives one, or try one whose rewards random play can find",
             )
-        if totals["too_old"] > MOST_TOO_OLD * totals["received"]:
-            self._once(
-                "lag",
-                f"{totals['too_old'] / totals['received']:.0%} of the rollouts were too old to learn from; raise "
-                "--batch-size or --max-policy-lag, or lower the number of lanes or --refresh-every",
-            )
+        for topic, warning in self._trainer.warnings(totals).items():
+            self._once(topic, warning)
         for source in FAULT_SOURCES:
             if (dropped := totals[f"dropped_{source}"]) >= self._next_drop_warning[source]:
                 self._next_drop_warning[source] = 10 * dropped

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +15,19 @@ from a3c.engines.native.engine import is_fused
 from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
 from a3c.processes.child import Cluster
-from a3c.rollouts.channel import Channel
 from a3c.seeds import Stream, seed_global_streams, stream
 from a3c.store.checkpoint import Checkpoint, Progress
 from a3c.store.folder import RunFolder, refuse_existing_run
-from a3c.supervisor.fitting import fit_to_task
 from a3c.supervisor.machine import inspect_machine
 from a3c.supervisor.plan import Plan, make_plan
 from a3c.supervisor.resuming import folder_to_resume, ignored_edits, refuse_changes, refuse_unused, resume_notices
-from a3c.supervisor.sizes import footprint, record_for
+from a3c.supervisor.sizes import footprint
 from a3c.tasks.making import Sample, sample_task
-from a3c.trainers.parts import make_model, make_normalisers, make_optimizer
-from a3c.trainers.q_parts import SharedTarget
-from a3c.trainers.tracing import audit_own_model, check_tracing
+from a3c.trainers import SharedState
+from a3c.trainers.audit import audit_own_model
+from a3c.trainers.parts import make_normalisers
 from a3c.workers.devices import choose_device
 from envs.atari import frames
-from shared_optim import SharedOptimizer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +37,8 @@ class Launch:
     config: Config
     plan: Plan
     folder: RunFolder
-    model: Model
+    shared: SharedState
     normalisers: Normalisers
-    optimizer: SharedOptimizer
-    target: SharedTarget | None
     engine: str
     engine_line: str
     sample: Sample
@@ -51,19 +46,10 @@ class Launch:
     best_mean: float | None
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
-    channels: tuple[Channel, ...]  # IMPALA's, one for each worker
     cluster: Cluster | None
 
     def capture(self) -> Checkpoint:
-        return Checkpoint.capture(
-            self.config,
-            self.sample.spec,
-            self.model,
-            self.normalisers,
-            self.optimizer,
-            self.progress,
-            self.target.model if self.target else None,
-        )
+        return Checkpoint.capture(self.config, self.sample.spec, self.shared, self.normalisers, self.progress)
 
     def resume_command(self) -> str:
         code, folder = self.config.code_settings(), str(self.folder.path)
@@ -87,52 +73,32 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         folder = RunFolder(path)
         saved = Checkpoint.read(folder.latest)
         refuse_changes(saved.settings, given)
-    config = saved.config(given) if saved else Config(**given)
-    if saved:
-        refuse_unused(Config.restored(saved.settings), config)
-    for marker in {config.env, config.model} & {ENV_FN, MODEL_FN}:
-        if marker[1:-1] not in config.code:
-            raise BadInput(f"these settings are from a run with {marker[1:-1]}: pass that to a3c.run again")
-    if not folder and config.run_dir:
-        refuse_existing_run(Path(config.run_dir))
-    if config.eval_device.startswith("cuda"):
-        choose_device(config.eval_device)  # only to refuse it early: the evaluator chooses for itself
-    if config.learner_device.startswith("cuda"):
-        choose_device(config.learner_device, "learn")
+    config = _checked_config(given, saved)
+    first_step = saved.progress.steps if saved else 0
 
     seed_global_streams(stream(config.seed, Stream.SAMPLE, 0))
     sample = sample_task(config)
     if saved:
         saved.check_task(sample.spec)
     else:
-        config = fit_to_task(config, sample.spec)
+        config = config.for_task(sample.spec)
     normalisers = make_normalisers(config, sample)
-    model = make_model(config, sample, normalisers)
-    if config.algorithm == "double-dqn" and model.state_size:
-        raise BadInput("double-dqn replays single steps, so it cannot train a network with a memory; n-step-q can")
+    model = config.trainer.make_model(config, sample, normalisers)
+    config.trainer.check_model(config, model)
     engine, engine_line = choose_engine(config.engine, model)
     cluster = join_cluster(config.ray) if config.ray and join_cluster else None
     plan = make_plan(config, inspect_machine(), footprint(config, model, sample), cluster.cpus if cluster else None)
-    warnings = [*sample.spec.caveats, *(ignored_edits(folder.path, saved, given) if folder and saved else ())]
-    warnings += check_tracing(config, plan, saved.progress.steps if saved else 0)
-    warnings += audit_own_model(config, model, sample, normalisers)
-    try:
-        optimizer = make_optimizer(config, model.share_memory())
-        normalisers.share_memory()
-        steps = saved.progress.steps if saved else 0
-        target = None if not config.is_q_method else SharedTarget(model, config.target_every, steps)
-        channels = [
-            Channel(record_for(config, model, sample.spec, n)) for n in plan.lanes if config.algorithm == "impala"
-        ]
-    except RuntimeError as error:
-        raise BadInput(f"cannot put the model in /dev/shm: make room there, and check `ulimit -f` ({error})") from None
 
-    notices = [*plan.notices, *_caveats(config, engine, optimizer)]
+    warnings = list(sample.spec.caveats)
+    if folder and saved:
+        warnings += ignored_edits(folder.path, saved, given)
+    warnings += _check_tracing(config, plan, first_step)
+    warnings += audit_own_model(config, model, sample, normalisers)
+    shared = _share(config, sample, model, normalisers, plan, saved)
+    notices = [*plan.notices, *_caveats(config, engine, shared)]
     if saved:
-        saved.restore(model, normalisers, optimizer)
-        if target:
-            replace(saved, model=saved.target or saved.model).restore(target.model, normalisers)
-        notices += resume_notices(Config.restored(saved.settings), config, saved.progress.steps)
+        notices += resume_notices(Config.restored(saved.settings), config, first_step)
+
     best_mean = folder.best_mean() if folder else None
     folder = folder or RunFolder.create(config.run_dir, config.env)
     if not folder.locked:
@@ -141,10 +107,8 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         config=config,
         plan=plan,
         folder=folder,
-        model=model,
+        shared=shared,
         normalisers=normalisers,
-        optimizer=optimizer,
-        target=target,
         engine=engine,
         engine_line=engine_line,
         sample=sample,
@@ -152,14 +116,69 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         best_mean=best_mean,
         notices=tuple(notices),
         warnings=tuple(warnings),
-        channels=tuple(channels),
         cluster=cluster,
     )
 
 
-def _caveats(config: Config, engine: str, optimizer: SharedOptimizer) -> list[str]:
+def _checked_config(given: Mapping[str, Any], saved: Checkpoint | None) -> Config:
+    """Combine the settings, and refuse all that can be refused before the task is made."""
+    config = saved.config(given) if saved else Config(**given)
+    if saved:
+        refuse_unused(Config.restored(saved.settings), config)
+    for marker in {config.env, config.model} & {ENV_FN, MODEL_FN}:
+        function = marker.strip("<>")
+        if function not in config.code:
+            raise BadInput(f"these settings are from a run with {function}: pass that to a3c.run again")
+    if not saved and config.run_dir:
+        refuse_existing_run(Path(config.run_dir))
+    if config.eval_device.startswith("cuda"):
+        choose_device(config.eval_device)  # only to refuse it early: the evaluator chooses for itself
+    if config.learner_device.startswith("cuda"):
+        choose_device(config.learner_device, "learn")
+    return config
+
+
+def _share(
+    config: Config, sample: Sample, model: Model, normalisers: Normalisers, plan: Plan, saved: Checkpoint | None
+) -> SharedState:
+    """Move all that is learnt to shared memory, with the checkpoint's values if the run goes on."""
+    if saved:  # first, since a trainer may make copies of the model
+        saved.restore(model, normalisers)
+    try:
+        normalisers.share_memory()
+        shared = config.trainer.share(config, sample.spec, model.share_memory(), plan.lanes)
+    except RuntimeError as error:
+        raise BadInput(f"cannot put the model in /dev/shm: make room there, and check `ulimit -f` ({error})") from None
+    if saved:
+        saved.restore_training(shared)
+    return shared
+
+
+def _check_tracing(config: Config, plan: Plan, first_step: int) -> list[str]:
+    """Refuse a trace that could mean nothing. Return warnings."""
+    if not config.trace_updates:
+        return []
+    if first_step:
+        return ["--trace-updates is for a run's first updates, so this launch writes no trace"]
+    if config.trainer.central_learner:
+        raise BadInput(
+            f"--trace-updates cannot follow {config.algorithm}'s learner, whose batches depend on timing: "
+            "trace --algorithm a3c, which has the same loss on-policy"
+        )
+    if len(plan.lanes) > 1:
+        raise BadInput(
+            f"--trace-updates needs updates that come in one order, and {len(plan.lanes)} workers would race: "
+            "add --workers 0"
+        )
+    if not plan.in_process and (config.normalize_observations or config.normalize_rewards):
+        return ["the normalisers change at moments that vary, so the trace will too; --workers 0 makes it repeatable"]
+    return []
+
+
+def _caveats(config: Config, engine: str, shared: SharedState) -> list[str]:
     caveats = []
-    if engine == "native" and not is_fused(optimizer) and config.algorithm != "impala":
+    fused = all(map(is_fused, shared.optimizers.values()))
+    if engine == "native" and not fused and not config.trainer.central_learner:
         caveats.append(
             "the kernels lack this optimiser's rule, so torch applies the updates, at several times the cost"
         )

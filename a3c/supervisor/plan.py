@@ -43,10 +43,10 @@ class Plan:
 
     def __str__(self) -> str:
         low, high = min(self.lanes), max(self.lanes)
-        lanes = f"{low} to {high} lanes" if low < high else f"{low} lane{'s' * (low > 1)}"
+        lanes = "1 lane" if high == 1 else f"{low} to {high} lanes" if low < high else f"{low} lanes"
         if self.in_process:
             return f"none, {lanes} in this process"
-        return f"{len(self.lanes)} x {lanes}{', each pinned to a core' * bool(self.pins)}"
+        return f"{len(self.lanes)} x {lanes}" + (", each pinned to a core" if self.pins else "")
 
     def resolved(self) -> dict[str, int | None]:
         """The settings that repeat this plan on any machine."""
@@ -60,11 +60,13 @@ class Plan:
 def make_plan(config: Config, machine: Machine, footprint: Footprint, cluster_cpus: int | None = None) -> Plan:
     if cluster_cpus is not None:
         return _cluster_plan(config, machine, footprint, cluster_cpus)
-    notices, workers, has_learner = [], config.workers, config.algorithm == "impala"
+    notices = []
+    workers = config.workers
+    has_learner = config.trainer.central_learner is not None
     if workers is None:
-        cores = machine.usable_cores - (
-            has_learner and machine.usable_cores > 2
-        )  # of two, the learner needs only part of one
+        cores = machine.usable_cores
+        if has_learner and cores > 2:  # of two cores, the learner needs only part of one
+            cores -= 1
         wanted = min(cores, max(1, config.actor_learners // (config.envs_per_worker or 1)))
         workers = next((n for n in range(wanted, 0, -1) if not _obstacles(config, machine, footprint, n)), 1)
         if workers < wanted:
@@ -116,7 +118,7 @@ def _share_lanes(config: Config, workers: int) -> tuple[int, ...]:
     if config.envs_per_worker:
         return (config.envs_per_worker,) * workers
     each, extra = divmod(max(config.actor_learners, workers), workers)
-    return tuple(each + (rank < extra) for rank in range(workers))
+    return (each + 1,) * extra + (each,) * (workers - extra)
 
 
 def _obstacles(config: Config, machine: Machine, footprint: Footprint, workers: int) -> list[str]:

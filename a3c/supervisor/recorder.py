@@ -1,4 +1,4 @@
-"""The only writer of a run's files, TensorBoard and terminal."""
+"""Write a run's logs, checkpoints and TensorBoard events."""
 
 import platform
 import shlex
@@ -11,7 +11,7 @@ from importlib import metadata
 
 from a3c.config.files import to_toml
 from a3c.errors import RunFailed
-from a3c.processes.counters import COUNTERS, Counters
+from a3c.processes.counters import Counters
 from a3c.store.checkpoint import Checkpoint, Progress
 from a3c.store.files import Row, replace_file
 from a3c.store.folder import VERSION
@@ -19,7 +19,8 @@ from a3c.supervisor.display import Display
 from a3c.supervisor.header import header
 from a3c.supervisor.launch import Launch
 from a3c.supervisor.machine import cpu_name
-from a3c.supervisor.metrics import Usage, summarise
+from a3c.supervisor.usage import Usage
+from a3c.trainers.metrics import scalars_of
 from a3c.trainers.parts import learning_rate
 
 _PACKAGES = ("hogwild-a3c", "torch", "numpy", "gymnasium", "ale-py")
@@ -29,12 +30,17 @@ class Recorder:
     """Keeps `launch.progress` up to date."""
 
     def __init__(self, launch: Launch, counters: Counters, display: Display) -> None:
-        self._launch, self._counters, self._display = launch, counters, display
-        self._config, self._folder, self._progress = launch.config, launch.folder, launch.progress
+        self._launch = launch
+        self._counters = counters
+        self._display = display
+        self._config = launch.config
+        self._folder = launch.folder
+        self._progress = launch.progress
         self._before = replace(launch.progress)
         self._usage = Usage()
         self._ticked: float | None = None
-        self._reported, self._reported_totals = replace(launch.progress), dict.fromkeys(COUNTERS, 0.0)
+        self._reported = replace(launch.progress)
+        self._reported_totals = counters.totals()
         self._saved_steps = launch.progress.steps
         self._failed_saves = 0
         self._unsaved_best: Checkpoint | None = None
@@ -71,7 +77,8 @@ class Recorder:
         self._progress.steps = self._before.steps + self._counters.total("steps")
         if self._ticked is not None:
             now = time.monotonic()
-            self._progress.seconds, self._ticked = self._progress.seconds + now - self._ticked, now
+            self._progress.seconds += now - self._ticked
+            self._ticked = now
             self._display.update(self._progress)
 
     def episode(self, row: Row) -> None:
@@ -84,9 +91,8 @@ class Recorder:
         self._folder.log("evals", row)
         self._folder.events.scalars(steps, {"episode_score/evaluation": mean})
         best = self.best_mean is None or mean >= self.best_mean
-        self._display.say(
-            f"evaluation at {steps:,} steps: {mean:,.1f} over {len(scores)} episodes{', the best' * best}"
-        )
+        line = f"evaluation at {steps:,} steps: {mean:,.1f} over {len(scores)} episodes"
+        self._display.say(f"{line}, the best" if best else line)
         if best:
             self.best_mean, self._unsaved_best = mean, replace(snapshot, evaluation=row)
         if best or steps > self._saved_steps:  # latest.pt is never behind a score, so a resume keeps them all
@@ -96,7 +102,10 @@ class Recorder:
         """Log a row of progress, and return its scalars."""
         progress, totals = self._measured(), self._counters.totals()
         seconds = progress.seconds - self._reported.seconds
-        scalars = summarise({name: totals[name] - self._reported_totals[name] for name in totals}, seconds)
+        sums = {name: totals[name] - self._reported_totals[name] for name in totals}
+        scalars = scalars_of(self._config.trainer.all_metrics(), sums)
+        if seconds > 0 and sums["steps"]:
+            scalars["speed/steps_per_second"] = sums["steps"] / seconds
         scalars["update/learning_rate"] = learning_rate(self._config, progress.steps)
         scalars["system/restarts"] = restarts
         if progress.score is not None:

@@ -59,8 +59,7 @@ def resume_notices(before: Config, now: Config, steps: int) -> list[str]:
             f"the budget goes from {before.steps:,} to {now.steps:,} steps, and with it the learning rate "
             f"from {learning_rate(before, steps):.3g} to {learning_rate(now, steps):.3g}"
         )
-    if now.algorithm == "double-dqn":
-        notices.append(f"the replay starts empty, so learning pauses for {now.replay_start:,} steps")
+    notices += now.trainer.resume_notices(now)
     if steps >= now.steps:
         notices.append(f"the budget of {now.steps:,} steps is spent: raise --steps to train on")
     return notices

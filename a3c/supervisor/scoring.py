@@ -6,6 +6,7 @@ import time
 from a3c.errors import RunFailed
 from a3c.processes.child import Fault
 from a3c.processes.counters import Command, Counters
+from a3c.processes.fence import fence
 from a3c.processes.restarts import RestartingChild
 from a3c.seeds import Stream, derive_seed
 from a3c.store.checkpoint import Checkpoint
@@ -19,19 +20,22 @@ class Scoring:
     """Nothing that happens to the evaluator stops the training."""
 
     def __init__(self, launch: Launch, counters: Counters, recorder: Recorder, display: Display) -> None:
-        self._launch, self._commands, self._recorder, self._display = launch, counters.commands, recorder, display
+        self._launch = launch
+        self._commands = counters.commands
+        self._recorder = recorder
+        self._display = display
         self._config = launch.config
-        self._snapshot = copy.deepcopy(launch.model).share_memory()
+        self._snapshot = copy.deepcopy(launch.shared.model).share_memory()
         self._normalisers = copy.deepcopy(launch.normalisers).share_memory()
         self._wanted_device = self._device = self._config.eval_device
         self._pending: Checkpoint | None = None
         self._due = launch.progress.seconds + self._config.eval_every
         self._given_up = False
-        self.post = RestartingChild("the evaluator", len(launch.plan.lanes), self._job, self._config, counters)
+        self.evaluator = RestartingChild("the evaluator", len(launch.plan.lanes), self._job, self._config, counters)
 
     def poll(self) -> None:
         """Record what the evaluator has finished, and replace it if it has failed."""
-        for message in self.post.poll():
+        for message in self.evaluator.poll():
             if message["kind"] == "device":
                 self._note_device(message["device"], message["warning"])
             elif self._pending and message["number"] == self._commands[Command.EVALUATE]:
@@ -40,7 +44,7 @@ class Scoring:
                 self._due = self._launch.progress.seconds + self._config.eval_every
                 seed = int(self._commands[Command.EVALUATION_SEED])
                 self._recorder.evaluation(snapshot, message["scores"], self._device, seed)
-        if fault := self.post.check():
+        if fault := self.evaluator.check():
             self._replace(fault)
 
     def order_if_due(self) -> None:
@@ -65,6 +69,7 @@ class Scoring:
         self._commands[Command.EVALUATION_SEED] = derive_seed(
             self._config.seed, Stream.EVALUATION, progress.evaluations
         )
+        fence()
         self._commands[Command.EVALUATE] = progress.evaluations
 
     def _job(self, attempt: int) -> EvaluatorJob:
@@ -78,7 +83,7 @@ class Scoring:
 
     def _note_device(self, device: str, warning: str | None) -> None:
         self._device = device
-        if warning and not self.post.restarts:
+        if warning and not self.evaluator.restarts:
             self._display.warn(warning)
         share = f", within {self._config.eval_cpu_share:.0%} of the cores" if device == "cpu" else ""
         self._display.say(f"{'evaluator':9} {self._config.eval_episodes} episodes at a time on {device}{share}")
@@ -89,9 +94,10 @@ class Scoring:
         if leave_gpu:
             self._wanted_device = "cpu"
         try:
-            self.post.restart(fault)
+            self.evaluator.restart(fault)
         except RunFailed as failure:
             self._given_up = True
             self._display.warn(f"training goes on without evaluations, since {failure}")
         else:
-            self._display.warn(f"the evaluator {fault.cause}; restarting it{' on the CPU' * leave_gpu}")
+            where = " on the CPU" if leave_gpu else ""
+            self._display.warn(f"the evaluator {fault.cause}; restarting it{where}")

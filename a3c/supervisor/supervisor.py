@@ -18,6 +18,7 @@ from a3c.supervisor.launch import Launch
 from a3c.supervisor.recorder import Recorder
 from a3c.supervisor.result import Result
 from a3c.supervisor.scoring import Scoring
+from a3c.trainers.metrics import counter_names
 from a3c.workers.central_learner import LearnerJob
 from a3c.workers.worker import WorkerJob
 
@@ -26,29 +27,39 @@ RELAY_SECONDS = 0.01  # a cluster's rollouts pass through this process
 
 
 class Supervisor:
+    """Starts a launch's children, records what they report, replaces those that fail, and decides when to stop.
+
+    It neither plays nor learns. Of the shared state it writes only the normalisers and its commands.
+    """
+
     def __init__(self, launch: Launch, stop: StopRequest) -> None:
-        self._launch, self._stop = launch, stop
-        self._config, self._progress = launch.config, launch.progress
-        self._first_step, self._first_second = launch.progress.steps, launch.progress.seconds
-        self._counters = counters = Counters(len(launch.plan.lanes) + 2)  # then the evaluator and IMPALA's learner
-        self._display = display = Display(launch.config)
-        self._recorder = Recorder(launch, counters, display)
-        self._health = Health(launch.model, launch.normalisers, launch.sample, display.warn)
-        self._workers = [
-            RestartingChild(
-                f"worker {rank}", rank, partial(self._worker_job, rank), launch.config, counters, launch.cluster
-            )
-            for rank in range(len(launch.plan.lanes))
-        ]
-        if launch.channels:
-            self._workers.append(
-                RestartingChild("the learner", len(launch.channels) + 1, self._learner_job, launch.config, counters)
-            )
-        self._scoring = Scoring(launch, counters, self._recorder, display) if launch.config.eval_every else None
-        self._posts = self._workers + ([self._scoring.post] if self._scoring else [])
+        config = launch.config
+        workers = len(launch.plan.lanes)
+        self._launch = launch
+        self._stop = stop
+        self._config = config
+        self._progress = launch.progress
+        self._first_step = launch.progress.steps
+        self._first_second = launch.progress.seconds
+        # The workers' rows come first, then the evaluator's, and then a central learner's.
+        self._counters = Counters(workers + 2, counter_names(config.trainer.all_metrics()))
+        self._display = Display(config)
+        self._recorder = Recorder(launch, self._counters, self._display)
+        self._health = Health(launch, self._display.warn)
+
+        self._workers = []  # with the central learner, if there is one
+        for rank in range(workers):
+            job_for = partial(self._worker_job, rank)
+            worker = RestartingChild(f"worker {rank}", rank, job_for, config, self._counters, launch.cluster)
+            self._workers.append(worker)
+        if config.trainer.central_learner:
+            self._workers.append(RestartingChild("the learner", workers + 1, self._learner_job, config, self._counters))
+        self._scoring = Scoring(launch, self._counters, self._recorder, self._display) if config.eval_every else None
+        self._children = [*self._workers, self._scoring.evaluator] if self._scoring else self._workers
         self._target_reached = self._at_target()
 
     def run(self) -> Result:
+        """Train until there is a reason to stop. However it ends, a checkpoint is written and no child is left."""
         self._recorder.begin()
         stopped = "failure"
         try:
@@ -62,7 +73,7 @@ class Supervisor:
             self._evaluate_last()
             stopped = self._stop.signal.name if self._stop.signal else reason
         finally:
-            stop_children(self._posts, seconds=0.5)
+            stop_children(self._children, seconds=0.5)
             self._report(stopped)
             self._recorder.save(last=True)
             if stopped not in ("steps", "target_score"):
@@ -81,20 +92,23 @@ class Supervisor:
 
     def _train(self) -> str:
         config, recorder = self._config, self._recorder
-        for post in self._posts:
+        for child in self._children:
             if not self._reason_to_stop():
-                post.start()
-        while not self._reason_to_stop() and not all(post.ready for post in self._workers):
+                child.start()
+        while not self._reason_to_stop() and not all(worker.ready for worker in self._workers):
             self._poll_children()
         self._counters.commands[Command.TRAIN] = not self._reason_to_stop()
         recorder.start_clock()
 
-        report, save, keep = map(self._timer, (config.report_every, config.checkpoint_every, config.keep_every))
+        report_due = self._timer(config.report_every)
+        save_due = self._timer(config.checkpoint_every)
+        keep_due = self._timer(config.keep_every)
         while not (reason := self._reason_to_stop()):
-            if report():
+            if report_due():
                 self._report()
-            if (keeping := keep()) | save():
-                recorder.save(keep=keeping)
+            keep = keep_due()
+            if save_due() or keep:
+                recorder.save(keep=keep)
             if self._scoring:
                 self._scoring.order_if_due()
             self._poll_children()
@@ -106,22 +120,22 @@ class Supervisor:
             time.sleep(RELAY_SECONDS if self._launch.cluster else POLL_SECONDS)
         self._take_messages()
         self._recorder.tick()
-        for post in self._workers:
-            # A signal to the whole group ends the children too, and that is no fault.
-            if (fault := post.check()) and not self._stop.signal:
-                post.restart(fault)
-                anew = " with a new seed" * (post.row < len(self._launch.plan.lanes))
-                self._display.warn(f"{post.name} {fault.cause}; restarting it{anew}\n{fault.trace}".strip())
+        for worker in self._workers:
+            fault = worker.check()
+            if fault and not self._stop.signal:  # a signal to the whole group ends the children too, which is no fault
+                worker.restart(fault)
+                anew = " with a new seed" if worker.row < len(self._launch.plan.lanes) else ""
+                self._display.warn(f"{worker.name} {fault.cause}; restarting it{anew}\n{fault.trace}".strip())
         if self._scoring and not self._stop.signal:
             self._scoring.poll()
 
     def _take_messages(self) -> None:
         episodes = []
-        for post in self._workers:
-            for message in post.poll():
+        for worker in self._workers:
+            for message in worker.poll():
                 if message["kind"] == "episodes":
-                    episodes.append((post.row, message))
-                if message["kind"] == "device" and not post.restarts:
+                    episodes.append((worker.row, message))
+                if message["kind"] == "device" and not worker.restarts:
                     self._display.say(
                         f"{'learner':9} {self._config.batch_size} rollouts at a time on {message['device']}"
                     )
@@ -129,11 +143,11 @@ class Supervisor:
                         self._display.warn(message["warning"])
                 for name, (samples, mean, variance) in message.get("moments", {}).items():
                     self._launch.normalisers.absorb(name, Moments(samples, np.array(mean), np.array(variance)))
-        for worker, message in sorted(episodes, key=lambda pair: pair[1]["steps"]):
+        for rank, message in sorted(episodes, key=lambda pair: pair[1]["steps"]):
             for score, length in message["episodes"]:
                 if not self._target_reached:  # the run ends with the episode that reaches it
                     self._recorder.episode(
-                        {"steps": message["steps"], "worker": worker, "score": score, "length": length}
+                        {"steps": message["steps"], "worker": rank, "score": score, "length": length}
                     )
                     self._target_reached = self._at_target()
 
@@ -160,10 +174,10 @@ class Supervisor:
             self._poll_children()
 
     def _report(self, stopped: str | None = None) -> None:
-        scalars = self._recorder.report(restarts=sum(post.restarts for post in self._posts), stopped=stopped)
+        scalars = self._recorder.report(restarts=sum(child.restarts for child in self._children), stopped=stopped)
         self._health.check_learning(scalars, self._counters.totals())
         if not self._launch.plan.oversubscribed:  # which the run's first lines have said already
-            self._health.check_cores(post.child.pid for post in self._workers if post.child)
+            self._health.check_cores(worker.child.pid for worker in self._workers if worker.child)
 
     def _reason_to_stop(self) -> str:
         config = self._config
@@ -198,10 +212,8 @@ class Supervisor:
         launch = self._launch
         return WorkerJob(
             config=launch.config,
-            model=launch.model,
+            shared=launch.shared,
             normalisers=launch.normalisers,
-            optimizer=launch.optimizer,
-            target=launch.target,
             engine=launch.engine,
             rank=rank,
             lanes=launch.plan.lanes,
@@ -209,7 +221,6 @@ class Supervisor:
             first_step=self._first_step,
             attempt=attempt,
             trace_file=launch.folder.path.absolute() / "trace.npz",
-            channel=launch.channels[rank] if launch.channels else None,
         )
 
     def _learner_job(self, attempt: int) -> LearnerJob:
@@ -217,9 +228,7 @@ class Supervisor:
         return LearnerJob(
             config=launch.config,
             spec=launch.sample.spec,
-            model=launch.model,
-            optimizer=launch.optimizer,
+            shared=launch.shared,
             engine=launch.engine,
-            channels=launch.channels,
             first_step=self._first_step,
         )

@@ -1,6 +1,8 @@
 """Make a run's task, by whichever way the user has named it."""
 
 import weakref
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,7 @@ from a3c.user_code import blame, import_named, refuse_hidden
 from envs import AtariEnv, AtariGame, GymTask, Task, TaskSpec, atari_protocol, ensure_pipeline
 from envs.atari.wrapped import Piped
 from envs.gym_task import make_gym_env
+from envs.lanes import Lanes, TaskLanes
 
 _handed_out = weakref.WeakValueDictionary[int, gymnasium.Env]()
 
@@ -30,7 +33,20 @@ class Sample:
 
 
 def make_task(config: Config, rng: np.random.Generator) -> Task:
-    return AtariGame(protocol, rng) if (protocol := config.protocol) else GymTask(_make_piped(config, {}), rng)
+    protocol = config.protocol
+    return AtariGame(protocol, rng) if protocol else GymTask(_make_piped(config, {}), rng)
+
+
+def make_lanes(config: Config, rngs: Sequence[np.random.Generator], beat: Callable[[], None] = lambda: None) -> Lanes:
+    """Make a lane for each random stream. `beat` is called after each, since a task may be slow to load."""
+    tasks = []
+    with ExitStack() as on_failure:
+        for rng in rngs:
+            tasks.append(make_task(config, rng))
+            on_failure.callback(tasks[-1].close)
+            beat()
+        on_failure.pop_all()
+    return TaskLanes(tasks)
 
 
 def make_env(config: Config, render_mode: str | None) -> gymnasium.Env:

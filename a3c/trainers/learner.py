@@ -1,55 +1,83 @@
-"""Turn a rollout into lock-free updates, one for each lane or one for all together."""
+"""Turn a loss into lock-free updates of the shared weights."""
 
 import math
+from collections.abc import Callable
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from a3c.algorithms import Algorithm, Rollout
+from a3c.algorithms import Loss, Rollout
 from a3c.engines import Engine
+from a3c.trainers.metrics import Counts
 from shared_optim import SharedOptimizer
+
+LossFunction = Callable[[Tensor, Rollout], Loss]
 
 _LARGEST_NORM = 1e18  # past this a gradient's square overflows float32, and would poison the statistics
 
 
-class Learner:
-    def __init__(
-        self,
-        engine: Engine,
-        algorithm: Algorithm,
-        optimizer: SharedOptimizer,
-        max_grad_norm: float | None,
-        *,
-        together: bool = False,
-    ) -> None:
-        self._together = together
-        self._engine, self._algorithm, self._optimizer = engine, algorithm, optimizer
-        self._max_norm = max_grad_norm or math.inf
+class Gradient(NamedTuple):
+    """What is known of a gradient. Its values stay in the engine, which may never build them."""
 
-    def take(self, rollout: Rollout, lr: float) -> dict[str, float]:
-        """Learn from the rollout that the engine has just been shown. Return what was counted."""
+    norms: np.ndarray  # of each update: one for each lane, or one for their sum
+    sums: dict[str, float]  # the loss's, for the metrics
+    rollout: Rollout
+    loss: LossFunction
+    seconds: float
+
+
+class Learner:
+    """Makes one update for each lane of a rollout, as if each were a thread of the paper's, or one for all together."""
+
+    def __init__(
+        self, engine: Engine, optimizer: SharedOptimizer, max_grad_norm: float | None, *, together: bool = False
+    ) -> None:
+        self.engine = engine
+        self.optimizer = optimizer
+        self._max_norm = max_grad_norm or math.inf
+        self._together = together
+
+    def gradient(self, loss: LossFunction, rollout: Rollout) -> Gradient:
+        """Differentiate the loss of `rollout.outputs`, which must come from the engine's last pass.
+
+        Autograd goes only as far as the network's few outputs, and the engine takes it from there.
+        """
         began = perf_counter()
         outputs = torch.from_numpy(rollout.outputs).requires_grad_()
-        loss = self._algorithm.loss(outputs, rollout)
-        (output_grads,) = torch.autograd.grad(loss.total, outputs)
-        norms = self._engine.backward(output_grads.numpy(), rollout.carried, together=self._together)
+        total, sums = loss(outputs, rollout)
+        (output_grads,) = torch.autograd.grad(total, outputs)
+        norms = self.engine.backward(output_grads.numpy(), rollout.carried, together=self._together)
+        return Gradient(norms, sums, rollout, loss, perf_counter() - began)
 
-        tally = dict.fromkeys(("updates", "clipped", "grad_norm"), 0.0)
-        scales = np.zeros(len(norms))
-        for lane, norm in enumerate(norms.tolist()):
-            if lane in rollout.faults or not norm < _LARGEST_NORM:  # also true of a NaN
-                counter = f"dropped_{rollout.faults.get(lane, 'gradient')}"
-                tally[counter] = tally.get(counter, 0) + 1
+    def apply(self, gradient: Gradient, lr: float) -> Counts:
+        """Clip, update the shared weights without a lock, and copy them back. An update with a NaN is dropped."""
+        began = perf_counter()
+        counts = {"updates": 0.0, "clipped": 0.0, "grad_norm": 0.0}
+        scales = np.zeros(len(gradient.norms))
+        for update, norm in enumerate(gradient.norms.tolist()):
+            fault = self._fault(gradient.rollout, update, norm)
+            if fault:
+                counts[f"dropped_{fault}"] = counts.get(f"dropped_{fault}", 0) + 1
                 continue
-            scales[lane] = self._max_norm / norm if norm > self._max_norm else 1
-            tally["updates"] += 1
-            tally["clipped"] += norm > self._max_norm
-            tally["grad_norm"] += norm
-        self._optimizer.param_groups[0]["lr"] = lr
-        self._engine.apply(self._optimizer, scales)
+            scales[update] = self._max_norm / norm if norm > self._max_norm else 1
+            counts["updates"] += 1
+            counts["clipped"] += norm > self._max_norm
+            counts["grad_norm"] += norm
+        self.optimizer.param_groups[0]["lr"] = lr
+        self._update(gradient, scales)
 
-        if tally["updates"] == len(norms) and math.isfinite(sum(loss.sums.values())):
-            tally |= loss.sums
-        tally["update_seconds"] = perf_counter() - began
-        return tally
+        if scales.all() and math.isfinite(sum(gradient.sums.values())):
+            counts |= gradient.sums
+        counts["update_seconds"] = gradient.seconds + perf_counter() - began
+        return counts
+
+    def _fault(self, rollout: Rollout, update: int, norm: float) -> str | None:
+        """Say where an update met a NaN or an infinity, if it did."""
+        source = next(iter(rollout.faults.values()), None) if self._together else rollout.faults.get(update)
+        return source or (None if norm < _LARGEST_NORM else "gradient")
+
+    def _update(self, gradient: Gradient, scales: np.ndarray) -> None:
+        self.engine.apply(self.optimizer, scales)

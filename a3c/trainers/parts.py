@@ -1,21 +1,13 @@
-"""Build a run's network, normalisers, algorithm and optimiser from its config."""
+"""Build the parts that most trainers have in common from a config: normalisers, a network, a policy, an optimiser."""
 
-import numpy as np
 import torch
+from torch import nn
 
-from a3c.algorithms import (
-    ActorCritic,
-    Algorithm,
-    Categorical,
-    Distribution,
-    Gaussian,
-    Impala,
-    MultiCategorical,
-    QLearning,
-)
+from a3c.algorithms import Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.config import MODEL_FN, Config
 from a3c.models import Model, Moments, Network, Normalisers, UserModel
-from a3c.rollouts.collector import without_faults
+from a3c.models.normalisers import without_faults
+from a3c.rollouts.rewards import RunningReturns
 from a3c.seeds import Stream, derive_seed
 from a3c.tasks.making import Sample
 from a3c.user_code import import_named
@@ -23,48 +15,39 @@ from envs import TaskSpec
 from shared_optim import SharedAdam, SharedOptimizer, SharedRMSprop
 
 
-def make_algorithm(config: Config, spec: TaskSpec) -> Algorithm:
-    """A Q method explores as in evaluation, until a worker gives it its lanes' ε."""
-    if config.is_q_method:
-        return QLearning(rule=config.algorithm, policy_size=spec.choices[0], epsilon=config.eval_epsilon)
-    policy: Distribution
+def make_policy(config: Config, spec: TaskSpec) -> Distribution:
     if spec.controls:
-        policy = Gaussian(controls=spec.controls, min_std=config.min_std, max_std=config.max_std)
-    else:
-        policy = MultiCategorical(spec.choices) if len(spec.choices) > 1 else Categorical(spec.choices[0])
-    return (Impala if config.algorithm == "impala" else ActorCritic)(
-        policy=policy,
-        gae_lambda=config.gae_lambda,
-        entropy_weight=config.entropy_weight,
-        value_weight=config.value_weight,
-    )
+        return Gaussian(controls=spec.controls, min_std=config.min_std, max_std=config.max_std)
+    return MultiCategorical(spec.choices) if len(spec.choices) > 1 else Categorical(spec.choices[0])
 
 
 def make_normalisers(config: Config, sample: Sample) -> Normalisers:
     """They start from the sample's statistics, so that the first rollouts are not far out of scale."""
-    normalises = config.normalize_observations and sample.spec.dtype == "float32"
-    normalisers = Normalisers(
-        observation_size=sample.spec.shape[-1] if normalises else None, rewards=config.normalize_rewards
-    )
-    if normalises:
-        normalisers.absorb("observations", Moments.of(without_faults(sample.observations)[0]))
+    standardises = config.normalize_observations and sample.spec.dtype == "float32"
+    observation_size = sample.spec.shape[-1] if standardises else None
+    normalisers = Normalisers(observation_size=observation_size, rewards=config.normalize_rewards)
+    if standardises:
+        observations, _ = without_faults(sample.observations)
+        normalisers.absorb("observations", Moments.of(observations))
     if config.normalize_rewards:
-        limit, returns = config.reward_clip or np.inf, [0.0]
-        for reward, goes_on in zip(sample.rewards.clip(-limit, limit), [False, *~sample.ended], strict=False):
-            returns.append(reward + config.gamma * goes_on * returns[-1])
-        normalisers.absorb("returns", Moments.of(np.array(returns[1:])[:, None]))
+        returns = RunningReturns(config, lanes=1).follow(sample.rewards[:, None], sample.ended[:, None])
+        normalisers.absorb("returns", Moments.of(returns))
     return normalisers
 
 
 def sample_inputs(sample: Sample, normalisers: Normalisers) -> torch.Tensor:
-    """The sample's observations as a model gets them."""
-    return torch.from_numpy(normalisers.observation_map()(without_faults(sample.observations)[0]))
+    """Return the sample's observations as a model gets them."""
+    observations, _ = without_faults(sample.observations)
+    return torch.from_numpy(normalisers.observation_map()(observations))
 
 
-def make_model(config: Config, sample: Sample, normalisers: Normalisers) -> Model:
-    """Return the model with its first weights."""
-    spec, seed = sample.spec, derive_seed(config.seed, Stream.WEIGHTS)
-    policy_size, with_value = make_algorithm(config, spec).policy_size, not config.is_q_method
+def make_model(
+    config: Config, sample: Sample, normalisers: Normalisers, policy_size: int, *, with_value: bool
+) -> Model:
+    """Return the built-in network or the user's model, with its first weights."""
+    spec = sample.spec
+    seed = derive_seed(config.seed, Stream.WEIGHTS)
+    of_bytes = spec.dtype == "uint8"
     with torch.random.fork_rng(devices=[]):  # layers draw their default weights from the caller's stream
         torch.default_generator.manual_seed(seed)
         if config.has_own_model:
@@ -72,7 +55,6 @@ def make_model(config: Config, sample: Sample, normalisers: Normalisers) -> Mode
             model = UserModel(factory, spec.shape, policy_size, with_value=with_value)
             model.check(sample_inputs(sample, normalisers)[:7], discrete=bool(spec.choices))
             return model
-        of_bytes = spec.dtype == "uint8"
         network = Network(
             config.model,
             spec.shape,
@@ -90,13 +72,27 @@ def make_model(config: Config, sample: Sample, normalisers: Normalisers) -> Mode
     return network
 
 
-def make_optimizer(config: Config, model: Model) -> SharedOptimizer:
-    prefix = f"{config.optimizer}_"
-    options = {name.removeprefix(prefix): value for name, value in config.saved().items() if name.startswith(prefix)}
+def make_optimizer(config: Config, model: nn.Module) -> SharedOptimizer:
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     if config.optimizer == "adam":
-        return SharedAdam(trained, config.lr, (options.pop("beta1"), options.pop("beta2")), **options)
-    return SharedRMSprop(trained, config.lr, **options)
+        return SharedAdam(
+            trained,
+            config.lr,
+            betas=(config.adam_beta1, config.adam_beta2),
+            eps=config.adam_eps,
+            eps_before_correction=config.adam_eps_before_correction,
+        )
+    return SharedRMSprop(
+        trained,
+        config.lr,
+        alpha=config.rmsprop_alpha,
+        eps=config.rmsprop_eps,
+        eps_inside_root=config.rmsprop_eps_inside_root,
+        initial_square_avg=config.rmsprop_initial_square_avg,
+        centered=config.rmsprop_centered,
+        momentum=config.rmsprop_momentum,
+        lr_in_momentum=config.rmsprop_lr_in_momentum,
+    )
 
 
 def learning_rate(config: Config, steps: int) -> float:

@@ -1,49 +1,107 @@
-"""What the Q methods add to a worker: a schedule of exploration for each lane, and the shared target network."""
+"""What all the Q methods have: a schedule of exploration for each lane, and a shared target network."""
 
 import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import torch
 
+from a3c.algorithms import QLearning
 from a3c.algorithms.q_learning import PAPER_CHANCES, PAPER_EPSILONS
 from a3c.config import Config
-from a3c.engines import Engine
 from a3c.engines.engine import copy_weights
+from a3c.errors import BadInput
 from a3c.models import Model
+from a3c.processes.fence import fence
 from a3c.seeds import Stream, stream
+from a3c.trainers.context import Context, SharedState
+from a3c.trainers.metrics import Mean, Metric
+from a3c.trainers.trainer import Memory, Trainer
+from envs import TaskSpec
+
+
+class QTrainer(Trainer):
+    """The declarations that the Q methods have in common."""
+
+    rule: ClassVar[str]  # of `QLearning`
+    heads: ClassVar[Mapping[str, slice | int]] = {"Q": slice(None)}
+    settings: ClassVar[tuple[str, ...]] = ("target_every", "final_epsilon", "epsilon_steps", "eval_epsilon")
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "q/loss": Mean("q_loss", per="q_steps"),
+        "q/value": Mean("q_value", per="q_steps"),
+        "q/td_error": Mean("td_error", per="q_steps"),
+        "q/epsilon": Mean("epsilon"),
+    }
+
+    @classmethod
+    def make_algorithm(cls, config: Config, spec: TaskSpec) -> QLearning:
+        """It explores as in evaluation. A worker replaces its ε by those of its lanes."""
+        return QLearning(rule=cls.rule, policy_size=spec.choices[0], epsilon=config.eval_epsilon)
+
+    @classmethod
+    def check_task(cls, config: Config, spec: TaskSpec) -> None:
+        if len(spec.choices) != 1:
+            kind = "continuous actions" if spec.controls else "actions of several parts"
+            raise BadInput(
+                f"{config.algorithm} picks one action, but this task has {kind}: use --algorithm a3c or impala"
+            )
+
+    @classmethod
+    def share(cls, config: Config, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
+        return replace(
+            super().share(config, spec, model, lanes),
+            networks={"model": model, "target": copy.deepcopy(model).share_memory()},
+            scratch={"target_refreshes": torch.tensor(0).share_memory_()},
+        )
+
+    @classmethod
+    def memory(cls, config: Config, spec: TaskSpec, model: Model) -> Memory:
+        return Memory(engines=2, other_weights=model.weight_bytes())
 
 
 class Exploration:
     """A lane's final ε goes by its number in the whole run, so a resume or another count of workers keeps it."""
 
     def __init__(self, config: Config, lanes: range, all_lanes: int) -> None:
-        drawn = [
-            stream(config.seed, Stream.EXPLORATION, lane).choice(PAPER_EPSILONS, p=PAPER_CHANCES) for lane in lanes
-        ]
-        self._final = np.array(drawn if config.final_epsilon is None else [config.final_epsilon] * len(lanes))
+        self._final = np.array([_final_epsilon(config, lane) for lane in lanes])
         self._run_steps = config.epsilon_steps * all_lanes
 
     def epsilons(self, run_steps: int) -> np.ndarray:
         return self._final + (1 - self._final) * max(0.0, 1 - run_steps / self._run_steps)
 
 
-class SharedTarget:
-    """The first worker to see that a refresh is due does it, and publishes its number last.
+def _final_epsilon(config: Config, lane: int) -> float:
+    if config.final_epsilon is not None:
+        return config.final_epsilon
+    return stream(config.seed, Stream.EXPLORATION, lane).choice(PAPER_EPSILONS, p=PAPER_CHANCES)
 
-    Two that do so at once write nearly the same weights. If one is killed halfway, the next starts over.
+
+class TargetNetwork:
+    """A worker's copy of the shared target network, as `engine`.
+
+    The first worker to see that a refresh is due does it, and publishes its number last. Two that do so at once write
+    nearly the same weights. If one is killed halfway, the next starts over.
     """
 
-    def __init__(self, online: Model, every: int, steps: int) -> None:
-        self.model = copy.deepcopy(online).share_memory()
-        self._online, self._every = online, every
-        self._published = torch.tensor(steps // every).share_memory_()
-        self._pulled = -1  # each process has its own
+    def __init__(self, context: Context) -> None:
+        self.engine = context.make_engine("target")
+        self._shared = context.shared
+        self._every = context.config.target_every
+        self._before_launch = context.clock.first_step // self._every
+        self._pulled = -1
 
-    def follow(self, steps: int, engine: Engine) -> None:
-        """Bring the shared target, and this worker's copy of it in `engine`, up to the run's count of steps."""
-        if (due := steps // self._every) > (published := int(self._published)):
-            copy_weights(source=self._online, target=self.model)
-            self._published.fill_(published := due)
+    def follow(self, steps: int) -> None:
+        """Bring the shared target, and this copy of it, up to the run's count of steps."""
+        refreshes = self._shared.scratch["target_refreshes"]
+        due = steps // self._every - self._before_launch
+        published = int(refreshes)
+        if due > published:
+            copy_weights(source=self._shared.model, target=self._shared.networks["target"])
+            fence()
+            refreshes.fill_(due)
+            published = due
         if published != self._pulled:
-            engine.pull()
+            self.engine.pull()
             self._pulled = published

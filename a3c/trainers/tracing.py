@@ -1,145 +1,83 @@
-"""`a3c.parity` in a run: the trace of its first updates, and the audit of a user's own model."""
+"""Record a run's first updates, for `a3c.parity` to compare with another implementation's."""
 
-import copy
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from a3c.algorithms import ActorCritic, Algorithm, Rollout
 from a3c.config import Config
 from a3c.engines import Engine
 from a3c.engines.native.engine import NativeEngine, is_fused
-from a3c.errors import BadInput
-from a3c.models import Model, Normalisers
-from a3c.parity.audit import audit_gradients
-from a3c.parity.report import listed
 from a3c.parity.trace import TraceWriter
-from a3c.supervisor.plan import Plan
-from a3c.tasks.making import Sample
-from a3c.trainers.parts import make_algorithm, sample_inputs
-from a3c.user_code import blame
+from a3c.trainers.learner import Gradient, Learner
 from shared_optim import SharedOptimizer
 
-
-def check_tracing(config: Config, plan: Plan, first_step: int) -> list[str]:
-    """Refuse a trace that could mean nothing. Return warnings."""
-    if not config.trace_updates:
-        return []
-    if first_step:
-        return ["--trace-updates is for a run's first updates, so this launch writes no trace"]
-    if config.algorithm == "impala":
-        raise BadInput("--trace-updates cannot follow impala's learner; its loss on-policy is that of --algorithm a3c")
-    if len(plan.lanes) > 1:
-        raise BadInput(
-            f"--trace-updates needs updates that come in one order, and {len(plan.lanes)} workers would race: "
-            "add --workers 0"
-        )
-    if not plan.in_process and (config.normalize_observations or config.normalize_rewards):
-        return ["the normalisers change at moments that vary, so the trace will too; --workers 0 makes it repeatable"]
-    return []
+_Tensors = dict[tuple[str, str], np.ndarray]  # by their kind and their name
+_LOSS_TERMS = ("policy_loss", "value_loss", "entropy")
 
 
-class Tracer:
-    """An engine that passes everything on to another, and writes its first updates. One lane's update is one step.
+class TracingLearner(Learner):
+    """Writes its first `trace_updates` updates. Each is one step of the trace, and step 0 holds the first weights."""
 
-    Set `rollout` before each `apply`.
-    """
-
-    rollout: Rollout
-
-    def __init__(self, engine: Engine, algorithm: Algorithm, file: Path, updates: int) -> None:
-        self._engine, self._algorithm, self._updates = engine, algorithm, updates
-        self.local, self.shared = engine.local, engine.shared
-        self.pull, self.backward, self.gradients = engine.pull, engine.backward, engine.gradients
-        self._names = [name for name, _ in engine.shared.saved().named_parameters()]
-        self._observations: list[np.ndarray] = []
-        self._state = np.empty(0)
-        self._writer, self._step = TraceWriter(file), 0
+    def __init__(
+        self, engine: Engine, optimizer: SharedOptimizer, config: Config, file: Path, *, together: bool = False
+    ) -> None:
+        super().__init__(engine, optimizer, config.max_grad_norm, together=together)
+        self._heads = config.trainer.heads
+        self._last_step = config.trace_updates
+        self._writer = TraceWriter(file)
+        self._step = 0
         self._end_step({})
-
-    def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-        if self._step <= self._updates:
-            self._observations[step:] = [observations.copy()]
-            self._state = self._state if step else state.copy()
-        return self._engine.act(observations, state, step)
-
-    def forward(self, observations: np.ndarray) -> np.ndarray:
-        if self._step <= self._updates:
-            self._observations = list(observations.copy())
-        return self._engine.forward(observations)
-
-    def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
-        if self._step > self._updates:
-            return self._engine.apply(optimizer, scales)
-        lanes = np.flatnonzero(scales).tolist()
-        steps = (self._describe(lane, float(scales[lane])) for lane in lanes)
-        if isinstance(self._engine, NativeEngine) and is_fused(optimizer):
-            # The kernels take all the lanes in one pass. One lane at a time is the same arithmetic, and can be watched.
-            for lane, step in zip(lanes, steps, strict=True):
-                self._engine.apply(optimizer, scales * (np.arange(len(scales)) == lane))
-                self._end_step(step)
-        else:
-            with optimizer.register_step_post_hook(lambda *_: self._end_step(next(steps))):
-                self._engine.apply(optimizer, scales)
 
     def close(self) -> None:
         self._writer.close()
 
-    def _describe(self, lane: int, scale: float) -> dict[tuple[str, str], np.ndarray]:
-        arrays = {name: value for name, value in vars(self.rollout).items() if isinstance(value, np.ndarray)}
-        rollout = Rollout(**{name: value[:, [lane]] for name, value in arrays.items()}, faults={})
-        loss = self._algorithm.loss(torch.from_numpy(rollout.outputs), rollout)
-        outputs, next_values = arrays.pop("outputs")[:, lane], arrays.pop("next_values")[:, lane]
-        is_actor_critic = isinstance(self._algorithm, ActorCritic)
-        heads = {"policy": outputs[:, :-1], "value": outputs[:, -1]} if is_actor_critic else {"q": outputs}
-        terms = ("policy_loss", "value_loss", "entropy") if is_actor_critic else ()
-        grads = zip(self._names, self._engine.gradients(lane), strict=True)
-        return {
-            ("input", "observations"): np.array([each[lane] for each in self._observations]),
-            **({("input", "state"): self._state[lane]} if self.local.state_size else {}),
-            **{("input", name): value[:, lane] for name, value in arrays.items()},
-            **{("output", name): value for name, value in (heads | {"next_values": next_values}).items()},
-            **{("loss", name): np.float32(loss.sums[name]) for name in terms},
-            ("loss", "total"): loss.total.numpy(),
-            **{("grad", name): (grad * scale).numpy() for name, grad in grads if grad is not None},
-        }
+    def _update(self, gradient: Gradient, scales: np.ndarray) -> None:
+        if self._step > self._last_step:
+            return super()._update(gradient, scales)
+        updates = np.flatnonzero(scales).tolist()
+        described = (self._describe(gradient, update, float(scales[update])) for update in updates)
+        if isinstance(self.engine, NativeEngine) and is_fused(self.optimizer):
+            # The kernels take all the lanes in one pass. One lane at a time is the same arithmetic, and can be watched.
+            for update, tensors in zip(updates, described, strict=True):
+                self.engine.apply(self.optimizer, scales * (np.arange(len(scales)) == update))
+                self._end_step(tensors)
+        else:
+            with self.optimizer.register_step_post_hook(lambda *_: self._end_step(next(described))):
+                self.engine.apply(self.optimizer, scales)
 
-    def _end_step(self, tensors: dict[tuple[str, str], np.ndarray]) -> None:
-        if self._step > self._updates:
+    def _describe(self, gradient: Gradient, update: int, scale: float) -> _Tensors:
+        rollout = gradient.rollout if self._together else gradient.rollout.lane(update)
+        lanes = slice(None) if self._together else 0
+        loss = gradient.loss(torch.from_numpy(rollout.outputs), rollout)
+
+        tensors: _Tensors = {}
+        if rollout.observations is not None:
+            tensors["input", "observations"] = rollout.observations[:, lanes]
+        if rollout.state is not None and rollout.state.size:
+            tensors["input", "state"] = rollout.state[lanes]
+        for name in ("actions", "rewards", "discounts", "carried"):
+            tensors["input", name] = getattr(rollout, name)[:, lanes]
+        for name, head in self._heads.items():
+            tensors["output", name.lower()] = rollout.outputs[:, lanes][..., head]
+        tensors["output", "next_values"] = rollout.next_values[:, lanes]
+        for name in _LOSS_TERMS:
+            if name in loss.sums:
+                tensors["loss", name] = np.array(loss.sums[name], np.float32)
+        tensors["loss", "total"] = loss.total.numpy()
+        parameters = self.engine.shared.saved().named_parameters()
+        for (name, _), grad in zip(parameters, self.engine.gradients(update), strict=True):
+            if grad is not None:
+                tensors["grad", name] = (grad * scale).numpy()
+        return tensors
+
+    def _end_step(self, tensors: _Tensors) -> None:
+        if self._step > self._last_step:
             return
         for (kind, name), value in tensors.items():
             self._writer.add(self._step, kind, name, value)
-        for name, parameter in self.shared.saved().named_parameters():
+        for name, parameter in self.engine.shared.saved().named_parameters():
             self._writer.add(self._step, "weight", name, parameter.detach().numpy())
         self._step += 1
-        if self._step > self._updates:
+        if self._step > self._last_step:
             self.close()
-
-
-def audit_own_model(config: Config, model: Model, sample: Sample, normalisers: Normalisers) -> list[str]:
-    """Return a warning for each part of the loss that trains nothing, and for the parameters that it never reaches."""
-    if not config.has_own_model:
-        return []
-    model, rng = copy.deepcopy(model), np.random.default_rng(0)
-    for parameter in model.parameters():
-        if parameter.requires_grad and not parameter.any():  # a head of zeros blocks the gradient, but only at first
-            parameter.data.copy_(torch.from_numpy(rng.normal(0, 0.01, parameter.shape)))
-    observations, algorithm = sample_inputs(sample, normalisers)[:8], make_algorithm(config, sample.spec)
-
-    with blame("the model's backward pass"):
-        outputs = model.unroll(
-            observations[:, None], torch.zeros(1, model.state_size), torch.ones(len(observations), 1)
-        )[:, 0]
-        errors = torch.from_numpy(rng.normal(size=outputs.shape))  # stand-ins for advantages and TD errors
-        terms = {"Q": errors * outputs}
-        if isinstance(algorithm, ActorCritic):
-            actions = torch.from_numpy(algorithm.choose(outputs.detach().numpy(), rng))
-            log_probs, _ = algorithm.policy.log_prob_and_entropy(outputs[:, :-1], actions)
-            terms = {"policy": errors[:, 0] * log_probs, "value": errors[:, -1] * outputs[:, -1]}
-        audit = audit_gradients(terms, model.saved().named_parameters())
-    # A gradient of zero on so few observations proves nothing of a parameter; being outside the graph does.
-    warnings = [f"the {term} loss reaches none of the model's trainable parameters" for term in audit.dead_terms]
-    if audit.disconnected:
-        warnings.append(f"no term of the loss reaches the model's {listed(audit.disconnected)}")
-    return [f"{warning}: look for a detach, a no_grad or an unused layer" for warning in warnings]

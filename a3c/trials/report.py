@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from a3c.cli.tables import table
 from a3c.trials.design import Design
 from a3c.trials.running import final_score, why_no_score
 from a3c.trials.statistics import best_tenth, bootstrap_interval, interquartile_mean
@@ -34,9 +35,9 @@ def write_report(folder: Path, design: Design) -> tuple[str, bool]:
     lines = [
         "Each score is the evaluation of a trial's final weights.",
         "",
-        *_table(trials),
+        _table(trials),
         "",
-        *_table(summaries),
+        _table(summaries),
         "",
     ]
     lines.append(
@@ -54,10 +55,11 @@ def write_report(folder: Path, design: Design) -> tuple[str, bool]:
         lines.append("There is no report.png, since the extra `plot` is not installed.")
     for name, rows in {"trials.csv": trials, "summary.csv": summaries}.items():
         with (folder / name).open("w", newline="") as stream:
-            table = csv.DictWriter(stream, rows[0], lineterminator="\n")
-            table.writeheader()
-            table.writerows(rows)
-    (folder / "report.txt").write_text((text := "\n".join(lines)) + "\n")
+            writer = csv.DictWriter(stream, rows[0], lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows)
+    text = "\n".join(lines)
+    (folder / "report.txt").write_text(text + "\n")
     return text, len(scores) == len(trials)
 
 
@@ -71,13 +73,14 @@ def _summary(label: str, scores: Sequence[float], planned: int) -> Row:
     return row
 
 
-def _table(rows: Sequence[Row]) -> list[str]:
-    def shown(value: Any) -> str:
-        return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+def _table(rows: Sequence[Row]) -> str:
+    return table([{name: _shown(value) for name, value in row.items()} for row in rows])
 
-    cells = [list(rows[0]), *([shown(value) for value in row.values()] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
 def _draw(

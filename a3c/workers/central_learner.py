@@ -1,69 +1,57 @@
-"""IMPALA's learner: the one writer of the shared weights, on the GPU if there is one."""
+"""The process of a trainer's central learner, which runs on the GPU if there is one."""
 
 from dataclasses import dataclass
-from time import perf_counter
 
 import torch
 
 from a3c.config import Config
-from a3c.engines import make_engine
-from a3c.engines.eager import TorchEngine
 from a3c.guard import force_single_thread
-from a3c.models import Model
 from a3c.processes.counters import Command
 from a3c.processes.role import Link
-from a3c.rollouts.channel import Channel
-from a3c.rollouts.receiver import Receiver
-from a3c.trainers.learner import Learner
-from a3c.trainers.parts import learning_rate, make_algorithm
+from a3c.trainers.context import LearnerContext, SharedState
+from a3c.workers.clock import SharedClock
 from a3c.workers.devices import choose_device
 from envs import TaskSpec
-from shared_optim import SharedOptimizer
 
 
 @dataclass(frozen=True, kw_only=True)
 class LearnerJob:
     config: Config
     spec: TaskSpec
-    model: Model
-    optimizer: SharedOptimizer
+    shared: SharedState
     engine: str  # on the CPU
-    channels: tuple[Channel, ...]
     first_step: int
 
-    def start(self, link: Link) -> "CentralLearner":
-        return CentralLearner(self, link)
+    def start(self, link: Link) -> "LearnerRole":
+        return LearnerRole(self, link)
 
 
-class CentralLearner:
+class LearnerRole:
     def __init__(self, job: LearnerJob, link: Link) -> None:
-        self._job, self._link, config = job, link, job.config
+        self._link = link
         force_single_thread()
         torch.set_flush_denormal(True)
-        device, warning = choose_device(config.learner_device, "learn")
+        device, warning = choose_device(job.config.learner_device, "learn")
         link.send({"kind": "device", "device": device, "warning": warning})
-        if device == "cpu":
-            engine = make_engine(job.engine, job.model, lanes=config.batch_size, steps=config.tape_steps)
-        else:
-            engine = TorchEngine(job.model, device)
-        self._source = Receiver(
-            job.channels, job.spec, engine, batch_size=config.batch_size, max_lag=config.max_policy_lag
+        context = LearnerContext(
+            config=job.config,
+            spec=job.spec,
+            shared=job.shared,
+            clock=SharedClock(link.counters, job.first_step),
+            engine_kind=job.engine,
+            device=device,
         )
-        algorithm = make_algorithm(config, job.spec)
-        self._learner = Learner(engine, algorithm, job.optimizer, config.max_grad_norm, together=True)
+        make_learner = job.config.trainer.central_learner
+        assert make_learner
+        self._learner = make_learner(context)
 
     def advance(self) -> bool:
-        counters, began = self._link.counters, perf_counter()
-        if not counters.commands[Command.TRAIN]:
+        counters = self._link.counters
+        counts = self._learner.step() if counters.commands[Command.TRAIN] else None
+        if counts is None:
             return False
-        batch, tally = self._source.next(counters.total("updates")), self._source.tally
-        if batch:
-            tally |= self._learner.take(
-                batch, learning_rate(self._job.config, self._job.first_step + counters.total("steps"))
-            )
-            tally["update_seconds"] = perf_counter() - began  # all of the learner's work
-        counters.add(self._link.row, tally)
-        return bool(batch or tally["received"])
+        counters.add(self._link.row, counts)
+        return True
 
     def close(self) -> None:
         """It holds nothing but memory."""

@@ -46,6 +46,7 @@ class Evaluator:
                 seed=int(commands[Command.EVALUATION_SEED]),
                 greedy=config.eval_greedy,
                 device=self._device,
+                beat=self._link.beat,
             )
         overdrawn = self._cpu_seconds > self._job.cpu_allowance * (time.monotonic() - self._born)
         if self._games is None or (overdrawn and self._device == "cpu" and not commands[Command.HURRY]):

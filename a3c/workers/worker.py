@@ -1,42 +1,30 @@
-"""A worker plays, learns and counts, one rollout at a time."""
+"""A worker runs one trainer, a step at a time, and reports what it has played."""
 
 import math
 import os
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from a3c.algorithms import QLearning
 from a3c.config import Config
-from a3c.engines import make_engine
 from a3c.guard import force_single_thread, verify_single_thread
-from a3c.models import Model, Moments, Normalisers
+from a3c.models import Moments, Normalisers
 from a3c.processes.counters import Command
 from a3c.processes.role import Link
-from a3c.rollouts.channel import Channel
-from a3c.rollouts.collector import Actor
-from a3c.rollouts.replay import Remembered, Replay
-from a3c.rollouts.replayer import Replayer
-from a3c.rollouts.sender import Sender
+from a3c.rollouts.collector import Report
 from a3c.seeds import Stream, seed_global_streams, stream
-from a3c.tasks.making import make_task
-from a3c.trainers.learner import Learner
-from a3c.trainers.parts import learning_rate, make_algorithm
-from a3c.trainers.q_parts import Exploration, SharedTarget
-from a3c.trainers.tracing import Tracer
-from shared_optim import SharedOptimizer
+from a3c.tasks.making import make_lanes
+from a3c.trainers import Context, Counts, SharedState
+from a3c.workers.clock import SharedClock
 
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerJob:
     config: Config
-    model: Model
+    shared: SharedState
     normalisers: Normalisers
-    optimizer: SharedOptimizer | None  # None on another machine
-    target: SharedTarget | None
     engine: str
     rank: int
     lanes: tuple[int, ...]  # of every worker
@@ -44,136 +32,100 @@ class WorkerJob:
     first_step: int  # the run's count when this launch began
     attempt: int = 0
     trace_file: Path | None = None
-    channel: Channel | None = None  # for IMPALA's actors, which send instead of learning
 
     def start(self, link: Link) -> "Worker":
         return Worker(self, link)
 
 
 class Worker:
+    """The process's side of training: it makes the lanes and the trainer, and passes on counts, episodes and moments.
+
+    What is learnt, and how, is the trainer's business alone.
+    """
+
     def __init__(self, job: WorkerJob, link: Link) -> None:
-        self._job, self._link = job, link
-        config, lanes = job.config, job.lanes[job.rank]
+        self._link = link
+        config = job.config
         if job.cpus:  # first, so that its memory comes from that core's NUMA node
             os.sched_setaffinity(0, job.cpus)
         # A resumed or restarted worker must not replay the games of its predecessor.
         rng = stream(config.seed, Stream.WORKER, job.rank, job.attempt, job.first_step)
         seed_global_streams(rng)
-        self._tasks = []
-        for lane_rng in rng.spawn(lanes):
-            self._tasks.append(make_task(config, lane_rng))
-            link.beat()
+        lanes = make_lanes(config, rng.spawn(job.lanes[job.rank]), link.beat)
 
         force_single_thread()  # again, since the task may have loaded libraries or changed their settings
         verify_single_thread()
         torch.set_flush_denormal(True)  # decaying statistics reach the denormals, which are very slow
         np.seterr(invalid="ignore", over="ignore")  # the learner finds these, and says where they came from
-        state = [
-            tensor for tensors in (job.optimizer.state if job.optimizer else {}).values() for tensor in tensors.values()
-        ]
-        if not all(tensor.is_shared() for tensor in (*job.model.parameters(), *job.normalisers.buffers(), *state)):
+        if not all(tensor.is_shared() for tensor in (*job.shared.tensors(), *job.normalisers.buffers())):
             raise RuntimeError("the weights or the optimiser's statistics are not in shared memory")
 
-        self._build(rng)
+        traces = config.trace_updates and not job.first_step and not job.attempt
+        self._clock = SharedClock(link.counters, job.first_step)
+        self._context = Context(
+            config=config,
+            spec=lanes.spec,
+            shared=job.shared,
+            clock=self._clock,
+            engine_kind=job.engine,
+            lanes=lanes,
+            normalisers=job.normalisers,
+            rng=rng,
+            rank=job.rank,
+            lane_counts=job.lanes,
+            beat=link.beat,
+            trace_file=job.trace_file if traces else None,
+        )
+        self._trainer = config.trainer(self._context)
         if config.workers != 0:  # autograd would start CUDA's driver; a task that uses it has done so by now
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._has_idled = True
-        self._rollouts = 0
+        self._reports = 0
         self._unsent: dict[str, Moments] = {}
 
-    def _build(self, rng: np.random.Generator) -> None:
-        job, config, tasks = self._job, self._job.config, self._tasks
-        lanes, all_lanes, first_lane = len(tasks), sum(job.lanes), sum(job.lanes[: job.rank])
-        engine_of = partial(make_engine, job.engine, lanes=lanes, steps=config.tape_steps)
-        self._engine = engine = engine_of(job.model, first_tile=job.rank / len(job.lanes))
-        self._target_engine = target = engine_of(job.target.model) if job.target else None
-        self._exploration = Exploration(config, range(first_lane, first_lane + lanes), all_lanes)
-        algorithm = make_algorithm(config, tasks[0].spec)
-        self._tracer = self._sender = None
-        if job.channel:
-            self._sender = Sender(engine, job.channel, stack=tasks[0].spec.stack, refresh_every=config.refresh_every)
-            self._actor = Actor(config, tasks, self._sender, algorithm, job.normalisers, rng, beat=self._link.beat)
-            return
-        assert job.optimizer
-        if config.trace_updates and job.trace_file and not job.first_step and not job.attempt:
-            self._engine = self._tracer = engine = Tracer(engine, algorithm, job.trace_file, config.trace_updates)
-        self._learner = Learner(engine, algorithm, job.optimizer, config.max_grad_norm)
-
-        self._source: Actor | Replayer
-        if config.algorithm != "double-dqn":
-            self._source = self._actor = Actor(
-                config, tasks, engine, algorithm, job.normalisers, rng, target, self._link.beat
-            )
-            return
-        assert target
-        replay = Replay(tasks[0].spec, lanes, config.replay_size // all_lanes, config.life_loss_ends_return)
-        remembered = [Remembered(task, replay, lane) for lane, task in enumerate(tasks)]
-        self._actor = Actor(config, remembered, engine, algorithm, job.normalisers, rng, beat=self._link.beat)
-        self._source = Replayer(
-            config,
-            self._actor,
-            replay,
-            least_steps=config.replay_start * lanes / all_lanes,
-            engine=engine,
-            target=target,
-            algorithm=algorithm,
-            normalisers=job.normalisers,
-            rng=rng,
-        )
-
     def advance(self) -> bool:
-        counters, config = self._link.counters, self._job.config
-        steps = self._job.first_step + counters.total("steps")
-        if not counters.commands[Command.TRAIN] or steps >= config.steps:
+        """Take one step of the trainer, if the run wants one. Return whether there was anything to do."""
+        counters = self._link.counters
+        if not counters.commands[Command.TRAIN] or self._clock.steps() >= self._context.config.steps:
             self._has_idled = True
             return False
-        if self._sender and not self._sender.begin(counters.total("updates")):
-            return False
-        tally = self._sender.take(self._actor.next()) if self._sender else self._play_and_learn(steps)
-        counters.add(self._link.row, self._actor.tally | tally)
+        if self._has_idled:  # otherwise the last update has just refreshed the copies
+            for engine in self._context.engines:
+                engine.pull()
+            self._has_idled = False
 
-        if episodes := [(score if math.isfinite(score) else None, length) for score, length in self._actor.episodes]:
-            steps = self._job.first_step + counters.total("steps")
-            self._link.send({"kind": "episodes", "steps": steps, "episodes": episodes})
-        self._send_moments()
+        updates_before = self._clock.updates()
+        counts = self._trainer.step()
+        if counts is None:
+            return False
+        counters.add(self._link.row, _with_lag(counts, missed=self._clock.updates() - updates_before))
+        for collector in self._context.collectors:
+            self._pass_on(collector.take_report())
         return True
 
-    def _play_and_learn(self, steps: int) -> dict[str, float]:
-        if self._has_idled:  # otherwise the last update has just refreshed the copy
-            self._engine.pull()
-            self._has_idled = False
-        counters, tally = self._link.counters, self._prepare_q_method(steps)
-        updates_at_copy = counters.total("updates")
-        if batch := self._source.next():
-            if self._tracer:
-                self._tracer.rollout = batch
-            missed = counters.total("updates") - updates_at_copy
-            tally |= self._learner.take(batch, learning_rate(self._job.config, steps))
-            # A lane's lag is the updates between its copy and its own: other workers', and earlier lanes'.
-            tally["lag"] = tally["updates"] * (missed + (tally["updates"] - 1) / 2)
-        return tally
+    def close(self) -> None:
+        if self._context.tracer:
+            self._context.tracer.close()
+        self._context.lanes.close()
 
-    def _prepare_q_method(self, steps: int) -> dict[str, float]:
-        if not isinstance(algorithm := self._actor.algorithm, QLearning):
-            return {}
-        assert self._job.target and self._target_engine
-        self._job.target.follow(steps, self._target_engine)
-        epsilons = self._exploration.epsilons(steps)
-        self._actor.algorithm = replace(algorithm, epsilon=epsilons)
-        return {"epsilon": epsilons.sum() * self._job.config.t_max}
-
-    def _send_moments(self) -> None:
-        """Often at first, while the statistics move fast; then seldom, and more so for large observations."""
-        for name, more in self._actor.moments.items():
+    def _pass_on(self, report: Report) -> None:
+        self._link.counters.add(self._link.row, report.counts)
+        if report.episodes:
+            episodes = [(score if math.isfinite(score) else None, length) for score, length in report.episodes]
+            self._link.send({"kind": "episodes", "steps": self._clock.steps(), "episodes": episodes})
+        for name, more in report.moments:
             self._unsent[name] = self._unsent[name].merge(more) if name in self._unsent else more
-        self._rollouts += 1
-        period = max(16, self._tasks[0].spec.shape[-1] // 16)
-        if self._unsent and (self._rollouts.bit_count() == 1 or self._rollouts % period == 0):
-            self._link.send({"kind": "moments", "moments": {name: m.plain() for name, m in self._unsent.items()}})
+
+        # Moments go often at first, while the statistics move fast; then seldom, and more so for large observations.
+        self._reports += 1
+        period = max(16, self._context.spec.shape[-1] // 16)
+        if self._unsent and (self._reports.bit_count() == 1 or self._reports % period == 0):
+            moments = {name: unsent.plain() for name, unsent in self._unsent.items()}
+            self._link.send({"kind": "moments", "moments": moments})
             self._unsent = {}
 
-    def close(self) -> None:
-        if self._tracer:
-            self._tracer.close()
-        for task in self._tasks:
-            task.close()
+
+def _with_lag(counts: Counts, missed: int) -> Counts:
+    """An update's lag is the updates between its copy of the weights and itself: other workers', and earlier lanes'."""
+    updates = counts.get("updates", 0)
+    return {"lag": updates * (missed + (updates - 1) / 2), **counts}

@@ -84,7 +84,7 @@ class NativeEngine:
     def unroll(self, observations: np.ndarray, state: np.ndarray | None, carried: np.ndarray) -> np.ndarray:
         self._write(observations, 0)
         self._compute(len(observations), first_state(self.local, observations, state), carried)
-        return self._outputs(slice(len(observations))).copy()
+        return self._outputs(slice(len(observations))).copy(order="K")
 
     def _write(self, observations: np.ndarray, first: int) -> None:
         end = first + len(observations)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from a3c.parity.matching import Matching, Pair, group_of
+from a3c.parity.align.matching import Matching, Pair, group_of
+from a3c.parity.judge.rounding import Rounding
 from a3c.parity.measures import Difference, finite, measure, sample
-from a3c.parity.rounding import Rounding
 from a3c.parity.trace import KINDS, Key
 
 SIDES = ("A", "B")

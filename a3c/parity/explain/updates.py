@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from a3c.parity.findings import SIDES, Finding
-from a3c.parity.fitting import STARTS, History, changed
-from a3c.parity.matching import Matching, Pair
+from a3c.parity.align.matching import Matching, Pair
+from a3c.parity.explain.fitting import STARTS, History, changed
+from a3c.parity.explain.rules import SETTINGS, Rule
+from a3c.parity.judge.findings import SIDES, Finding
 from a3c.parity.measures import sample
 from a3c.parity.report import listed
-from a3c.parity.rules import SETTINGS, Rule
 from a3c.parity.trace import Key
 
 _STEPS_AFTER = 9  # the first that differs: enough to tell the decays

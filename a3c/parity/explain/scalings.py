@@ -5,8 +5,8 @@ import math
 import operator
 from collections.abc import Sequence
 
-from a3c.parity.findings import SIDES, Finding
-from a3c.parity.matching import Matching
+from a3c.parity.align.matching import Matching
+from a3c.parity.judge.findings import SIDES, Finding
 from a3c.parity.measures import chunks
 from a3c.parity.report import listed
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from a3c.parity.findings import SIDES, Finding
-from a3c.parity.matching import Matching
+from a3c.parity.align.matching import Matching
+from a3c.parity.explain.scalings import Scalings, is_round
+from a3c.parity.explain.updates import explain_updates
+from a3c.parity.judge.findings import SIDES, Finding
 from a3c.parity.measures import chunks, fingerprint, finite, sample
 from a3c.parity.report import listed
-from a3c.parity.scalings import Scalings, is_round
-from a3c.parity.updates import explain_updates
 
 CANNOT_TELL = "cannot tell why from the numbers"
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from a3c.errors import BadInput
-from a3c.parity.layouts import Layout, candidates, narrow
+from a3c.parity.align.layouts import Layout, candidates, narrow
 from a3c.parity.measures import fingerprint
 from a3c.parity.trace import Key, Trace
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from a3c.parity.rules import DECAYS, SETTINGS, Rule
+from a3c.parity.explain.rules import DECAYS, SETTINGS, Rule
 
 _BOUNDS = {"eps": (1e-20, 10.0), "initial_square_avg": (1e-12, 1e3), "weight_decay": (1e-9, 10.0)}
 _DECAY_BOUNDS = (5e-5, 0.99)  # of 1 − decay

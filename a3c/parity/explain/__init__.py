@@ -1,0 +1,1 @@
+"""Name the cause of a difference, as far as the numbers show it."""

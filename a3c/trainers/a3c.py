@@ -1,0 +1,53 @@
+"""A3C (Mnih et al. 2016): every worker plays, takes a gradient, and updates the shared weights without a lock."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from a3c.algorithms import ActorCritic
+from a3c.config import Config
+from a3c.trainers.context import Context
+from a3c.trainers.metrics import Counts, ExplainedVariance, Mean, Metric
+from a3c.trainers.parts import make_policy
+from a3c.trainers.trainer import Trainer
+from envs import TaskSpec
+
+
+class A3C(Trainer):
+    settings: ClassVar[tuple[str, ...]] = (
+        "gae_lambda",
+        "entropy_weight",
+        "value_weight",
+        "min_std",
+        "max_std",
+        "separate_critic",
+    )
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "loss/policy": Mean("policy_loss", per="loss_steps"),
+        "loss/value": Mean("value_loss", per="loss_steps"),
+        "loss/entropy": Mean("entropy", per="loss_steps"),
+        "loss/explained_variance": ExplainedVariance(),
+    }
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.algorithm = self.make_algorithm(context.config, context.spec)
+        self.engine = context.make_engine()  # this worker's copy of the shared network
+        self.collector = context.make_collector(self.engine)
+        self.learner = context.make_learner(self.engine)
+
+    def step(self) -> Counts:
+        # Play t_max steps in every lane.
+        rollout = self.collector.collect(self.algorithm)
+        # Take each lane's gradient, at the weights that played it.
+        gradient = self.learner.gradient(self.algorithm.loss, rollout)
+        # Clip each, apply it to the shared weights, and copy those for the next rollout.
+        return self.learner.apply(gradient, self.context.learning_rate())
+
+    @classmethod
+    def make_algorithm(cls, config: Config, spec: TaskSpec) -> ActorCritic:
+        return ActorCritic(
+            policy=make_policy(config, spec),
+            gae_lambda=config.gae_lambda,
+            entropy_weight=config.entropy_weight,
+            value_weight=config.value_weight,
+        )
