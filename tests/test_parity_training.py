@@ -129,4 +129,4 @@ def test_an_own_model_is_audited_at_start_up(tmp_path, fault, expected):
     ready = launch(tmp_path, lambda shape, actions: Own(shape, actions, fault))
     assert len(ready.warnings) == len(expected)
     assert all(part in warning for part, warning in zip(expected, ready.warnings, strict=True))
-    assert not ready.model.module.policy.weight.any()
+    assert not ready.shared.model.module.policy.weight.any()

@@ -53,7 +53,10 @@ class TracingLearner(Learner):
 
         tensors: _Tensors = {}
         if rollout.observations is not None:
-            tensors["input", "observations"] = rollout.observations[:, lanes]
+            observations = rollout.observations
+            if rollout.bootstrap_observations is not None:
+                observations = np.concatenate([observations, rollout.bootstrap_observations[None]])
+            tensors["input", "observations"] = observations[:, lanes]
         if rollout.state is not None and rollout.state.size:
             tensors["input", "state"] = rollout.state[lanes]
         for name in ("actions", "rewards", "discounts", "carried"):
