@@ -9,10 +9,11 @@ extra=${1:-tensorboard,plot,video}
 if command -v flock >/dev/null; then exec 9<install.sh && flock 9 || true; fi
 
 # The path is part of it, since a virtual environment does not survive a move.
-digest=$({ pwd -P; cat setup.cfg setup.py constraints.txt envs/atari/preprocessing/* a3c/engines/native/kernels/*; } | sha256sum)
-built=(envs/atari/_frames*.so a3c/engines/native/_kernels*.so)
+sources=(envs/atari/preprocessing/* envs/atari/console/core/* a3c/engines/native/kernels/*)
+digest=$({ pwd -P; cat setup.cfg setup.py constraints.txt "${sources[@]}"; } | sha256sum)
+built=(envs/atari/_frames*.so envs/atari/console/_core*.so a3c/engines/native/_kernels*.so)
 stamp=.venv/installed-$extra
-if [[ -f $stamp && $(<"$stamp") == "$digest" && -f ${built[0]} && -f ${built[1]} ]]; then exit 0; fi
+if [[ -f $stamp && $(<"$stamp") == "$digest" && -f ${built[0]} && -f ${built[1]} && -f ${built[2]} ]]; then exit 0; fi
 
 if ! .venv/bin/python -m pip --version &>/dev/null; then
     python=

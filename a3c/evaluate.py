@@ -37,6 +37,8 @@ def _evaluate(options: argparse.Namespace) -> None:
     task = agent.spec.pipeline
     greedy = agent.config.eval_greedy if options.greedy is None else options.greedy
     print(f"task      {task}", file=sys.stderr)
+    if agent.emulator:
+        print(f"emulator  {agent.emulator.reason}", file=sys.stderr)
     print(
         f"agent     {agent.file}, {agent.steps:,} steps, {'greedy' if greedy else 'sampled'}, on {device}",
         file=sys.stderr,
@@ -47,6 +49,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     mean, deviation = statistics.fmean(scores), statistics.pstdev(scores)
     if options.json:
         details = {"steps": agent.steps, "seed": options.seed, "greedy": greedy, "device": device, "task": task}
+        details |= {"emulator": agent.emulator.name} if agent.emulator else {}
         print(json.dumps({"mean": mean, "std": deviation, "scores": scores} | details))
     else:
         print(

@@ -15,6 +15,7 @@ _CHANGES = {
     "wrappers": "the run's wrappers, which must be named again because a checkpoint never runs code",
     "model": "the run's module:factory, which must be named again because a checkpoint never runs code",
     "max_frames": "cut a game short after this many frames, instead of at the saved limit",
+    "eval_emulator": "score an Atari game on ale (ale-py, the default) or on builtin, which is faster",
 }
 
 

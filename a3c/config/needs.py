@@ -41,6 +41,7 @@ class TaskNeed:
 
 ITS_ALGORITHM = AlgorithmNeed()
 BUILT_IN_MODEL = Need("a built-in model", lambda config: not config.has_own_model)
+NAMED_GAME = Need("an Atari game that --env names", lambda config: config.named_game)
 RMSPROP = Need("--optimizer rmsprop", lambda config: config.optimizer == "rmsprop")
 MOMENTUM = Need("--rmsprop-momentum above 0", lambda config: config.rmsprop_momentum > 0)
 ADAM = Need("--optimizer adam", lambda config: config.optimizer == "adam")

@@ -134,14 +134,19 @@ class Config(Settings):
         return [name for name in SETTINGS if name in named and getattr(self, name) != usual[name]]
 
     @property
-    def protocol(self) -> "AtariProtocol | None":
-        """The protocol of an Atari game that is named and no more. Any other task goes through Gymnasium."""
+    def named_game(self) -> "AtariProtocol | None":
+        """The Atari game that `env` names, whatever is then done to it."""
         from envs import atari_protocol
 
         protocol = atari_protocol(self.env)
-        if not protocol or self.wrappers or self.env_kwargs or self.atari_pipeline == "off":
-            return None
-        return replace(protocol, noop_max=self.noop_max, max_frames=self.max_frames)
+        own = {name: getattr(self, name) for name in ("noop_max", "max_frames", "full_action_space")}
+        return replace(protocol, **own) if protocol else None
+
+    @property
+    def protocol(self) -> "AtariProtocol | None":
+        """The protocol of an Atari game that is named and no more. Any other task goes through Gymnasium."""
+        protocol = self.named_game
+        return None if self.wrappers or self.env_kwargs or self.atari_pipeline == "off" else protocol
 
     @property
     def has_own_model(self) -> bool:

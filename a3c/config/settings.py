@@ -103,6 +103,12 @@ class Settings:
     atari_pipeline: str = groups.ATARI.fixed(
         "whether a wrapped game gets DeepMind's preprocessing: on, off, or auto to find out whether it needs it",
         choice("auto", "on", "off"), default="auto")
+    emulator: str = groups.ATARI.free(
+        "what the workers play on: builtin (the fast console) or ale (ale-py); auto takes builtin where it can",
+        choice("auto", "builtin", "ale"), default="auto", before="auto")
+    full_action_space: bool = groups.ATARI.fixed(
+        "offer all 18 actions, instead of only those that matter in the game",
+        switch, default=False, before=False, needs=[needs.NAMED_GAME])
     noop_max: int = groups.ATARI.fixed(
         "start each game with a random number of idle frames, up to this many",
         count(0, 100), needs=[needs.ATARI_GAME])
@@ -248,6 +254,9 @@ class Settings:
     eval_device: str = groups.EVALUATION.free(
         "where the evaluator runs the network: cpu, cuda or cuda:N; auto takes CUDA if there is a GPU",
         device, default="auto")
+    eval_emulator: str = groups.EVALUATION.free(
+        "what the evaluator plays an Atari game on: ale, so that each score is ale-py's own, or builtin",
+        choice("ale", "builtin"), default="ale", before="ale")
     eval_cpu_share: float = groups.EVALUATION.free(
         "the largest share of the usable cores that an evaluator on the CPU may take",
         real("(0, 1]"), default=0.05)

@@ -11,7 +11,7 @@ from a3c.errors import BadInput
 from a3c.evaluation.games import play_games
 from a3c.seeds import Stream, stream
 from a3c.store.checkpoint import Checkpoint
-from a3c.tasks.making import make_env, sample_task
+from a3c.tasks.making import emulator_for, make_env, sample_task
 from a3c.trainers.parts import make_normalisers
 from envs import TaskError
 from envs.actions import Actions
@@ -26,9 +26,12 @@ class Agent:
     def __init__(self, source: str | Path, **changes: Any) -> None:
         self.file = _find_checkpoint(source)
         checkpoint = Checkpoint.read(self.file)
-        self.config, self.steps = checkpoint.config(changes), checkpoint.progress.steps
+        # ale-py stays the judge, even of a run whose own evaluator played on the built-in console.
+        self.config = checkpoint.config({"eval_emulator": "ale"} | changes)
+        self.steps = checkpoint.progress.steps
         try:
             sample = sample_task(self.config)
+            self.emulator = emulator_for(self.config, sample.spec, self.config.eval_emulator)
             with self.make_env() as env:
                 self._observations, self._actions = Observations(env.observation_space), Actions(env.action_space)
         except TaskError as error:

@@ -39,7 +39,7 @@ def play_games(
     for first in range(0, episodes, BATCH):
         rngs = [stream(seed, Stream.GAME, game) for game in range(first, min(first + BATCH, episodes))]
         engine = make_player(config, model, len(rngs), device)
-        with closing(make_lanes(config, rngs, beat)) as lanes:
+        with closing(make_lanes(config, rngs, config.eval_emulator, beat)) as lanes:
             scores += yield from _play_batch(config, lanes, engine, normalisers, None if greedy else rngs)
     if not math.isfinite(sum(scores)):
         raise RunFailed("an evaluation met a reward that is NaN or infinite")

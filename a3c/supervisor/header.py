@@ -11,6 +11,7 @@ def header(launch: Launch) -> list[str]:
     config, path = launch.config, str(launch.folder.path)
     lines = {
         "task": launch.sample.spec.pipeline,
+        "emulator": launch.emulator and launch.emulator.reason,
         "input": _input(launch),
         "rewards": _rewards(config),
         "learning": f"{config.algorithm}, recipe {config.recipe}, {config.optimizer}",
@@ -21,7 +22,8 @@ def header(launch: Launch) -> list[str]:
         "folder": path,
         "watch": shlex.join([command_for("tensorboard"), "--logdir", path]),
     }
-    return [f"{name:9} {text}" for name, text in lines.items()] + [f"note: {notice}" for notice in launch.notices]
+    notes = [f"note: {notice}" for notice in launch.notices]
+    return [f"{name:9} {text}" for name, text in lines.items() if text] + notes
 
 
 def _input(launch: Launch) -> str:

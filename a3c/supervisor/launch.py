@@ -22,12 +22,13 @@ from a3c.supervisor.machine import inspect_machine
 from a3c.supervisor.plan import Plan, make_plan
 from a3c.supervisor.resuming import folder_to_resume, ignored_edits, refuse_changes, refuse_unused, resume_notices
 from a3c.supervisor.sizes import footprint
-from a3c.tasks.making import Sample, sample_task
+from a3c.tasks.making import Sample, emulator_for, sample_task
 from a3c.trainers import SharedState
 from a3c.trainers.audit import audit_own_model
 from a3c.trainers.parts import make_normalisers
 from a3c.workers.devices import choose_device
 from envs.atari import frames
+from envs.atari.emulators import Choice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,7 @@ class Launch:
     normalisers: Normalisers
     engine: str
     engine_line: str
+    emulator: Choice | None  # for an Atari game
     sample: Sample
     progress: Progress
     best_mean: float | None
@@ -82,6 +84,8 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         saved.check_task(sample.spec)
     else:
         config = config.for_task(sample.spec)
+    emulator = emulator_for(config, sample.spec, config.emulator)
+    emulator_for(config, sample.spec, config.eval_emulator)  # only to refuse it early
     normalisers = make_normalisers(config, sample)
     model = config.trainer.make_model(config, sample, normalisers)
     config.trainer.check_model(config, model)
@@ -111,6 +115,7 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         normalisers=normalisers,
         engine=engine,
         engine_line=engine_line,
+        emulator=emulator,
         sample=sample,
         progress=saved.progress if saved else Progress(),
         best_mean=best_mean,

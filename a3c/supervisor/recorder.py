@@ -88,6 +88,8 @@ class Recorder:
     def evaluation(self, snapshot: Checkpoint, scores: list[float], device: str, seed: int) -> None:
         steps, mean = snapshot.progress.steps, sum(scores) / len(scores)
         row = {"steps": steps, "mean": mean, "scores": scores, "device": device, "seed": seed}
+        if self._config.protocol:
+            row["emulator"] = self._config.eval_emulator
         self._folder.log("evals", row)
         self._folder.events.scalars(steps, {"episode_score/evaluation": mean})
         best = self.best_mean is None or mean >= self.best_mean
@@ -183,6 +185,8 @@ def _launch_row(launch: Launch) -> Row:
         "cpu": cpu_name(),
         "engine": launch.engine,
         "engine_detail": launch.engine_line,
+        "emulator": launch.emulator and launch.emulator.name,
+        "emulator_detail": launch.emulator and launch.emulator.reason,
         "lanes": launch.plan.lanes,
         "pipeline": launch.sample.spec.pipeline,
         "protocol": asdict(launch.config.protocol) if launch.config.protocol else None,

@@ -215,6 +215,7 @@ class Supervisor:
             shared=launch.shared,
             normalisers=launch.normalisers,
             engine=launch.engine,
+            emulator=launch.emulator.name if launch.emulator else "ale",
             rank=rank,
             lanes=launch.plan.lanes,
             cpus=launch.plan.pins[rank] if launch.plan.pins else (),

@@ -14,7 +14,9 @@ from a3c.config import ENV_FN, Config
 from a3c.errors import BadInput
 from a3c.seeds import Stream, stream
 from a3c.user_code import blame, import_named, refuse_hidden
-from envs import AtariEnv, AtariGame, GymTask, Task, TaskSpec, atari_protocol, ensure_pipeline
+from envs import AtariEnv, AtariGame, GymTask, Task, TaskSpec, ensure_pipeline
+from envs.atari.console.lanes import ConsoleLanes
+from envs.atari.emulators import Choice, choose_emulator
 from envs.atari.wrapped import Piped
 from envs.gym_task import make_gym_env
 from envs.lanes import Lanes, TaskLanes
@@ -37,8 +39,26 @@ def make_task(config: Config, rng: np.random.Generator) -> Task:
     return AtariGame(protocol, rng) if protocol else GymTask(_make_piped(config, {}), rng)
 
 
-def make_lanes(config: Config, rngs: Sequence[np.random.Generator], beat: Callable[[], None] = lambda: None) -> Lanes:
+def emulator_for(config: Config, spec: TaskSpec, wanted: str) -> Choice | None:
+    """Resolve a setting such as `--emulator`. Return None if the task is no Atari game."""
+    if config.protocol:
+        return choose_emulator(config.protocol, wanted)
+    if wanted == "builtin":
+        raise BadInput(
+            "the built-in console plays only an Atari game that --env names, with no --wrappers, --env-kwargs or "
+            "--atari-pipeline off: leave the emulator to its default"
+        )
+    if not spec.atari:
+        return None
+    return Choice("ale", "the task's own, since the built-in console has no modes and takes no wrappers")
+
+
+def make_lanes(
+    config: Config, rngs: Sequence[np.random.Generator], emulator: str = "ale", beat: Callable[[], None] = lambda: None
+) -> Lanes:
     """Make a lane for each random stream. `beat` is called after each, since a task may be slow to load."""
+    if config.protocol and emulator == "builtin":
+        return ConsoleLanes(config.protocol, rngs)
     tasks = []
     with ExitStack() as on_failure:
         for rng in rngs:
@@ -96,10 +116,11 @@ def _make_base(config: Config, options: dict[str, Any]) -> object:
         return config.code["env_fn"].load()(**options)
     if "env_spec" in config.code:
         return make_gym_env(config.code["env_spec"].load(), **options)
-    if protocol := atari_protocol(config.env):  # the raw screens, which is what wrappers are written for
+    if protocol := config.named_game:  # the raw screens, which is what wrappers are written for
         skip = 1 if "noframeskip" in config.env.lower() else protocol.frame_skip
         meaning = {"frameskip": skip, "repeat_action_probability": protocol.sticky_actions}
-        env = RawAtariEnv(protocol.game, **meaning | {"max_num_frames_per_episode": config.max_frames} | options)  # type: ignore[arg-type]
+        limits = {"max_num_frames_per_episode": protocol.max_frames, "full_action_space": protocol.full_action_space}
+        env = RawAtariEnv(protocol.game, **meaning | limits | options)  # type: ignore[arg-type]
         env.spec = gymnasium.envs.registration.EnvSpec(config.env.rpartition(":")[2], kwargs=meaning)
         return env
     refuse_hidden(config.env.rpartition(":")[0])

@@ -26,6 +26,7 @@ class WorkerJob:
     shared: SharedState
     normalisers: Normalisers
     engine: str
+    emulator: str
     rank: int
     lanes: tuple[int, ...]  # of every worker
     cpus: tuple[int, ...] = ()  # to pin it to
@@ -51,7 +52,7 @@ class Worker:
         # A resumed or restarted worker must not replay the games of its predecessor.
         rng = stream(config.seed, Stream.WORKER, job.rank, job.attempt, job.first_step)
         seed_global_streams(rng)
-        lanes = make_lanes(config, rng.spawn(job.lanes[job.rank]), link.beat)
+        lanes = make_lanes(config, rng.spawn(job.lanes[job.rank]), job.emulator, link.beat)
 
         force_single_thread()  # again, since the task may have loaded libraries or changed their settings
         verify_single_thread()

@@ -6,52 +6,66 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from envs.atari.game import AtariGame
-from envs.atari.names import AtariProtocol, atari_protocol, unknown_id_message
+from envs.atari.emulators import choose_emulator, make_atari_lanes
+from envs.atari.names import AtariProtocol, protocol_of
+from envs.lanes import Step
 from envs.task import TaskError
+
+
+def check_render_mode(render_mode: str | None) -> None:
+    if render_mode not in (None, "rgb_array"):
+        raise TaskError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
 
 
 class AtariEnv(gymnasium.Env):
     """Whole games with unclipped rewards; observations are uint8 [84, 84, 4], oldest frame first.
 
-    `info["life_lost"]` marks the steps at which DeepMind's training ends a return.
+    `info["life_lost"]` marks the steps at which DeepMind's training ends a return. `emulator` is "ale", "builtin" or
+    "auto"; from the same seed, all play the same game.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012 (Gymnasium's own convention)
 
-    def __init__(self, game: str | AtariProtocol, render_mode: str | None = None) -> None:
-        protocol = atari_protocol(game) if isinstance(game, str) else game
-        if protocol is None:
-            raise TaskError(unknown_id_message(str(game)))
-        if render_mode not in (None, "rgb_array"):
-            raise TaskError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
-        self.protocol = protocol
+    def __init__(
+        self,
+        game: str | AtariProtocol,
+        render_mode: str | None = None,
+        *,
+        emulator: str = "ale",
+        full_action_space: bool = False,
+    ) -> None:
+        check_render_mode(render_mode)
+        self.protocol = protocol_of(game, full_action_space)
         self.render_mode = render_mode
-        self._game = AtariGame(protocol, self.np_random)
-        self.ale = self._game.ale
+        self.emulator = choose_emulator(self.protocol, emulator).name
+        self._lanes = make_atari_lanes(self.protocol, [self.np_random], self.emulator)
+        self.ale: Any = self._lanes.emulators[0]  # the built-in console has only the calls that read its state
+        self._step = Step.zeros(self._lanes.spec, 1)
         self._early_reward: float | None = None
-        self.action_space = spaces.Discrete(self._game.spec.choices[0])
-        self.observation_space = spaces.Box(0, 255, self._game.observation.shape, np.uint8)
+        self.action_space = spaces.Discrete(self._lanes.spec.choices[0])
+        self.observation_space = spaces.Box(0, 255, self._lanes.spec.shape, np.uint8)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
-            self._game.reseed(self.np_random)
-        self._early_reward = self._game.reset()
-        return self._game.observation.copy(), {"lives": self.ale.lives()}
+            self._lanes.reseed(0, self.np_random)
+        self._early_reward = self._lanes.reset(0, self._step.observations[0])
+        return self._step.observations[0].copy(), {"lives": self.ale.lives()}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._early_reward is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        if not 0 <= action < self._game.spec.choices[0]:
+        if not 0 <= action < self._lanes.spec.choices[0]:
             raise ValueError(f"action {action} is not in {self.action_space}")
-        outcome = self._game.step(int(action))
+        step = self._step
+        self._lanes.step(np.array([int(action)]), step)
         # What the no-ops earned goes with the first step, so that rewards add up to the game's score.
-        reward, self._early_reward = outcome.reward + self._early_reward, 0.0
-        info = {"lives": self.ale.lives(), "life_lost": outcome.life_lost}
-        return self._game.observation.copy(), reward, outcome.terminated, outcome.truncated, info
+        reward = step.rewards.item() + self._early_reward
+        self._early_reward = 0.0
+        info = {"lives": self.ale.lives(), "life_lost": step.life_lost.item()}
+        return step.observations[0].copy(), reward, step.terminated.item(), step.truncated.item(), info
 
     def render(self) -> Any:
         return self.ale.getScreenRGB() if self.render_mode else None

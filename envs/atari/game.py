@@ -1,13 +1,16 @@
-"""One Atari game behind DeepMind's pipeline."""
+"""Atari games on ale-py, behind DeepMind's pipeline."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from ale_py import Action, ALEInterface
 
-from envs.atari.frames import STACK, FrameStack
+from envs.atari.frames import SIZE, STACK, FrameStack
 from envs.atari.names import AtariProtocol, rom_path
+from envs.lanes import TaskLanes
 from envs.task import Outcome, TaskSpec
 
 
@@ -23,6 +26,18 @@ def load_emulator(protocol: AtariProtocol, seed: int) -> ALEInterface:
     return ale
 
 
+def atari_spec(protocol: AtariProtocol) -> TaskSpec:
+    """Return a game's spec, but for its number of actions."""
+    return TaskSpec(
+        shape=(SIZE, SIZE, STACK),
+        dtype="uint8",
+        frame_skip=protocol.frame_skip,
+        stack=STACK,
+        atari=True,
+        pipeline=str(protocol),
+    )
+
+
 class AtariGame:
     """A `Task` whose episodes are whole games with the game's own rewards.
 
@@ -33,19 +48,11 @@ class AtariGame:
         self.protocol = protocol
         self.ale = load_emulator(protocol, seed=int(rng.integers(2**31)))
         self._rng = rng
-        self._actions = self.ale.getMinimalActionSet()
+        self._actions = self.ale.getLegalActionSet() if protocol.full_action_space else self.ale.getMinimalActionSet()
         self._frames = FrameStack(self.ale)
         self._lives = 0
         self.observation = self._frames.stack
-        self.spec = TaskSpec(
-            shape=self.observation.shape,
-            dtype="uint8",
-            choices=(len(self._actions),),
-            frame_skip=protocol.frame_skip,
-            stack=STACK,
-            atari=True,
-            pipeline=str(protocol),
-        )
+        self.spec = replace(atari_spec(protocol), choices=(len(self._actions),))
         self.preprocess_seconds = 0.0
 
     def reseed(self, rng: np.random.Generator) -> None:
@@ -82,3 +89,13 @@ class AtariGame:
 
     def close(self) -> None:
         """The emulator holds nothing but memory."""
+
+
+class AleLanes(TaskLanes):
+    def __init__(self, protocol: AtariProtocol, rngs: Sequence[np.random.Generator]) -> None:
+        self._games = [AtariGame(protocol, rng) for rng in rngs]
+        super().__init__(self._games)
+        self.emulators = [game.ale for game in self._games]
+
+    def reseed(self, lane: int, rng: np.random.Generator) -> None:
+        self._games[lane].reseed(rng)

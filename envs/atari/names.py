@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import gymnasium
 from ale_py import ALEInterface, LoggerMode, roms
@@ -25,11 +25,13 @@ class AtariProtocol:
     sticky_actions: float = 0.0  # the chance, each frame, that the previous action is repeated
     noop_max: int = 30  # a game starts with 0 to this many idle frames
     max_frames: int = 108_000  # a game is cut short here
+    full_action_space: bool = False  # all 18 actions, instead of those that matter in this game
 
     def __str__(self) -> str:
         sticky = f"sticky actions {self.sticky_actions:g}" if self.sticky_actions else "no sticky actions"
+        actions = "all 18" if self.full_action_space else "minimal"
         return (
-            f"{_title(self.game)}, minimal actions, {sticky}, up to {self.noop_max} no-ops, "
+            f"{_title(self.game)}, {actions} actions, {sticky}, up to {self.noop_max} no-ops, "
             f"cut at {self.max_frames:,} frames; skip {self.frame_skip}, max of 2, grey, bilinear 84x84, stack 4"
         )
 
@@ -53,6 +55,14 @@ def atari_protocol(env_id: str) -> AtariProtocol | None:
         frame_skip=3 if (game, variant) == ("space_invaders", "deterministic") else 4,
         sticky_actions=STICKY_PROBABILITY if version in ("0", "5") else 0.0,
     )
+
+
+def protocol_of(game: str | AtariProtocol, full_action_space: bool = False) -> AtariProtocol:
+    """Return the protocol that a caller has named, or raise TaskError."""
+    protocol = atari_protocol(game) if isinstance(game, str) else game
+    if not isinstance(protocol, AtariProtocol):
+        raise TaskError(unknown_id_message(str(game)))
+    return replace(protocol, full_action_space=True) if full_action_space else protocol
 
 
 def rom_path(game: str) -> str:

@@ -1,0 +1,94 @@
+"""Choose the runs of instructions that get a handler of their own, and write the console's sequences.h.
+
+It plays every game at random, and then greedily takes the run that spares the most jumps between handlers.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Container
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+import envs
+from envs.atari.console.lanes import ConsoleLanes
+from envs.lanes import Step
+
+LONGEST = 4
+HEADER = (
+    "/* Written by benchmarks/console_sequences.py, best first. Any list gives the same games; this one is fast. */\n"
+)
+TARGET = Path(envs.__file__).parent / "atari/console/core/sequences.h"
+
+
+def straight_runs(game: str) -> Counter[tuple[str, ...]]:
+    """Count the stretches of handlers that a game runs through without a jump, in twenty of its frames."""
+    rng = np.random.default_rng(0)
+    lanes = ConsoleLanes(envs.AtariProtocol(game), [rng])
+    step = Step.zeros(lanes.spec, 1)
+    runs: Counter[tuple[str, ...]] = Counter()
+    for t in range(1000):
+        if t == 0 or step.terminated:
+            lanes.reset(0, step.observations[0])
+        lanes.step(rng.integers(lanes.spec.choices[0], size=1), step)
+        if t % 50 == 49:
+            run: list[str] = []
+            expected = None
+            for handler, address, length in without_loops(lanes.machines.core.trace_frame(0)):
+                if address != expected or handler == "PLAINLY":
+                    runs[tuple(run)] += 1
+                    run = []
+                if handler != "PLAINLY":
+                    run.append(handler)
+                expected = None if "LOOP" in handler else address + length
+    return runs
+
+
+def without_loops(trace: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
+    """The trace is the plain interpreter's, so leave out the rounds of loops that the fast one skips."""
+    kept: list[tuple[str, int, int]] = []
+    for entry in trace:
+        if len(kept) > 1 and entry == kept[-2] and ("LOOP" in entry[0] or "WAIT" in entry[0]):
+            kept.pop()
+        else:
+            kept.append(entry)
+    return kept
+
+
+def pieces(run: tuple[str, ...], chosen: Container[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Cut a run as the decoder does, which takes the longest sequence at each place."""
+    found = []
+    while run:
+        length = next((n for n in range(min(LONGEST, len(run)), 1, -1) if run[:n] in chosen), 1)
+        found.append(run[:length])
+        run = run[length:]
+    return found
+
+
+def choose(runs: Counter[tuple[str, ...]], count: int) -> list[tuple[str, ...]]:
+    chosen: dict[tuple[str, ...], None] = {}
+    while len(chosen) < count:
+        gains: Counter[tuple[str, ...]] = Counter()
+        for run, times in runs.items():
+            cut = pieces(run, chosen)
+            for first, second in pairwise(cut):
+                if len(first + second) <= LONGEST:
+                    gains[first + second] += times
+        chosen |= dict.fromkeys(sequence for sequence, _ in gains.most_common(1 + len(chosen) // 20))
+    return list(chosen)[:count]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=400)
+    runs = sum(map(straight_runs, envs.builtin_games()), Counter[tuple[str, ...]]())
+    sequences = choose(runs, parser.parse_args().count)
+    TARGET.write_text(HEADER + "".join(f"SEQUENCE({' '.join(sequence)})\n" for sequence in sequences))
+    before = sum(len(run) * times for run, times in runs.items())
+    after = sum(len(pieces(run, set(sequences))) * times for run, times in runs.items())
+    print(f"{len(sequences)} sequences leave {after / before:.0%} of the jumps; now rebuild the extension")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""A worker's lanes on the built-in console: all of them step, with their preprocessing, in one call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from ale_py import Action
+
+from envs.atari.console.games import buttons_of
+from envs.atari.console.machines import Machines, checked_game
+from envs.atari.game import atari_spec
+from envs.atari.names import AtariProtocol
+from envs.lanes import Step
+
+
+@dataclass(frozen=True)
+class ConsoleView:
+    """One lane's console, under the names that ale-py's `ALEInterface` has for the same things."""
+
+    machines: Machines
+    lane: int
+
+    def lives(self) -> int:
+        return self.machines.core.status(self.lane)[0]
+
+    def getEpisodeFrameNumber(self) -> int:
+        return self.machines.core.status(self.lane)[2]
+
+    def getRAM(self) -> np.ndarray:
+        return self.machines.ram(self.lane).copy()
+
+    def getScreen(self) -> np.ndarray:
+        return self.machines.screen(self.lane).copy()
+
+    def getScreenRGB(self) -> np.ndarray:
+        return self.machines.picture(self.lane)
+
+
+class ConsoleLanes:
+    """From the same random streams, they play the same games as ale-py's lanes do."""
+
+    def __init__(self, protocol: AtariProtocol, rngs: Sequence[np.random.Generator]) -> None:
+        game, rom = checked_game(protocol.game)
+        self.count = len(rngs)
+        self.machines = Machines(game, rom, protocol, self.count)
+        self.emulators = [ConsoleView(self.machines, lane) for lane in range(self.count)]
+        self._noop_max = protocol.noop_max
+        self._core = self.machines.core
+        self._rngs = list(rngs)
+        for lane, rng in enumerate(rngs):
+            self.reseed(lane, rng)
+
+        names = [Action(number).name for number in (range(18) if protocol.full_action_space else game.actions)]
+        self._buttons = bytes(0 if game.ignored and game.ignored in name else buttons_of(name) for name in names)
+        self.spec = replace(atari_spec(protocol), choices=(len(names),))
+
+    @property
+    def preprocess_seconds(self) -> float:
+        return self._core.preprocess_seconds()
+
+    def reseed(self, lane: int, rng: np.random.Generator) -> None:
+        self._rngs[lane] = rng
+        self.machines.switch_on(lane, seed=int(rng.integers(2**31)))
+
+    def reset(self, lane: int, observation: np.ndarray) -> float:
+        self.machines.reset(lane)
+        reward = self._core.act(lane, 0, int(self._rngs[lane].integers(self._noop_max + 1)))
+        self._core.fill_stack(lane, observation)
+        return float(reward)
+
+    def step(self, actions: np.ndarray, out: Step, playing: np.ndarray | None = None) -> None:
+        self._core.step(self._buttons, actions, *out[:5], playing)
+
+    def close(self) -> None:
+        """The console holds nothing but memory."""
