@@ -16,9 +16,7 @@ from envs.atari.console.lanes import ConsoleLanes
 from envs.lanes import Step
 
 LONGEST = 4
-HEADER = (
-    "/* Written by benchmarks/console_sequences.py, best first. Any list gives the same games; this one is fast. */\n"
-)
+HEADER = "/* Written by benchmarks/console_sequences.py, best first. Any list would play the same games. */\n"
 TARGET = Path(envs.__file__).parent / "atari/console/core/sequences.h"
 
 

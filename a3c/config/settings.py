@@ -107,7 +107,7 @@ class Settings:
         "what the workers play on: builtin (the fast console) or ale (ale-py); auto takes builtin where it can",
         choice("auto", "builtin", "ale"), default="auto", before="auto")
     full_action_space: bool = groups.ATARI.fixed(
-        "offer all 18 actions, instead of only those that matter in the game",
+        "offer all legal actions, mostly 18, instead of only those that matter in the game",
         switch, default=False, before=False, needs=[needs.NAMED_GAME])
     noop_max: int = groups.ATARI.fixed(
         "start each game with a random number of idle frames, up to this many",

@@ -65,7 +65,7 @@ def first_difference(protocol: AtariProtocol, steps: int) -> int | None:
             if step == 0 or result.terminated or result.truncated:
                 lanes.reset(0, result.observations[0])
             lanes.step(action, result)
-        rams = [lanes.emulators[0].getRAM() for lanes in both]
-        if not np.array_equal(*rams) or not all(map(np.array_equal, *results)):
+        our_ram, their_ram = (lanes.emulators[0].getRAM() for lanes in both)
+        if not np.array_equal(our_ram, their_ram) or not all(map(np.array_equal, *results)):
             return step + 1
     return None

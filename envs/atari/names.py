@@ -25,11 +25,11 @@ class AtariProtocol:
     sticky_actions: float = 0.0  # the chance, each frame, that the previous action is repeated
     noop_max: int = 30  # a game starts with 0 to this many idle frames
     max_frames: int = 108_000  # a game is cut short here
-    full_action_space: bool = False  # all 18 actions, instead of those that matter in this game
+    full_action_space: bool = False  # every legal action, instead of those that matter in this game
 
     def __str__(self) -> str:
         sticky = f"sticky actions {self.sticky_actions:g}" if self.sticky_actions else "no sticky actions"
-        actions = "all 18" if self.full_action_space else "minimal"
+        actions = "all" if self.full_action_space else "minimal"
         return (
             f"{_title(self.game)}, {actions} actions, {sticky}, up to {self.noop_max} no-ops, "
             f"cut at {self.max_frames:,} frames; skip {self.frame_skip}, max of 2, grey, bilinear 84x84, stack 4"

@@ -84,7 +84,7 @@ class AtariVectorEnv(VectorEnv):
             playing &= ~ended
         return step.observations.copy(), rewards, terminated, truncated, self._info(everywhere, playing) | final
 
-    def render(self) -> tuple[np.ndarray, ...] | None:  # type: ignore[override]
+    def render(self) -> tuple[np.ndarray, ...] | None:
         return tuple(emulator.getScreenRGB() for emulator in self._lanes.emulators) if self.render_mode else None
 
     def _seeds(self, seed: int | Sequence[int | None] | None) -> Sequence[int | None]:

@@ -29,7 +29,7 @@ class Game:
     controller: str = "left joystick"
     top_line: int = 34
     hmove_blanks: bool = True
-    ignored: str = ""
+    has_fire: bool = True
     mode: list[Mapping[str, Any]] = field(default_factory=list)
     start: str = ""
 

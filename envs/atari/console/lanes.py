@@ -50,9 +50,10 @@ class ConsoleLanes:
         for lane, rng in enumerate(rngs):
             self.reseed(lane, rng)
 
-        names = [Action(number).name for number in (range(18) if protocol.full_action_space else game.actions)]
-        self._buttons = bytes(0 if game.ignored and game.ignored in name else buttons_of(name) for name in names)
-        self.spec = replace(atari_spec(protocol), choices=(len(names),))
+        numbers = range(len(Action.__members__)) if protocol.full_action_space else game.actions
+        names = [Action(number).name for number in numbers]
+        self._buttons = bytes(buttons_of(name) for name in names if game.has_fire or "FIRE" not in name)
+        self.spec = replace(atari_spec(protocol), choices=(len(self._buttons),))
 
     @property
     def preprocess_seconds(self) -> float:

@@ -80,7 +80,7 @@ static bool any_movable_enabled(const Tia *tia) {
 
 /* ---- Drawing ---- */
 
-static void latch_collisions(Tia *tia, Mask range) {
+ALWAYS_INLINE void latch_collisions(Tia *tia, Mask range) {
     const Mask *at = tia->line;
     Mask seen = at[0], twice = {0};
     for (int object = 1; object < OBJECTS; object++) {
@@ -102,7 +102,7 @@ static void latch_collisions(Tia *tia, Mask range) {
 ALWAYS_INLINE void paint(Tia *tia, int end, bool whole) {
     const uint8_t *registers = tia->registers;
     const Mask *at = tia->line;
-    Mask range = FROM[tia->painted] & ~FROM[end];
+    Mask range = whole ? ~(Mask){0} : FROM[tia->painted] & ~FROM[end];
     Mask first = at[P0] | at[M0], second = at[P1] | at[M1], field = at[PF] | at[BL];
     if (unlikely(registers[CTRLPF] & 6)) {
         bool priority = registers[CTRLPF] & 4, score = registers[CTRLPF] & 2;
@@ -138,7 +138,7 @@ ALWAYS_INLINE void paint(Tia *tia, int end, bool whole) {
     tia->painted = end;
 }
 
-static __attribute__((noinline)) void paint_part(Tia *tia, int end) { paint(tia, end, false); }
+static __attribute__((noinline)) void paint_part(Tia *restrict tia, int end) { paint(tia, end, false); }
 
 /* Call it before a change that painting cannot see in the masks. */
 ALWAYS_INLINE void paint_to_beam(Tia *tia) {
@@ -209,7 +209,7 @@ static __attribute__((noinline)) void settle(Tia *tia) {
 }
 
 /* Finish the present row, and every further one that ends by `clock`. */
-static __attribute__((noinline)) void finish_rows(Tia *tia, int clock) {
+static __attribute__((noinline)) void finish_rows(Tia *restrict tia, int clock) {
     bool repeats = false;
     do {
         if (repeats) repeat_row_above(tia);
@@ -217,10 +217,11 @@ static __attribute__((noinline)) void finish_rows(Tia *tia, int clock) {
         else paint(tia, WIDTH, true);
         // A row that nothing changed within is like the next one, and has latched the same collisions.
         repeats = !(tia->beam || tia->unsettled || tia->blank_this_line || tia->blank_next_line);
+#pragma GCC unroll 6
+        for (int object = 0; object < OBJECTS; object++) tia->line[object] = tia->next[object];
         tia->beam = tia->painted = 0;
         tia->blank_this_line = tia->blank_next_line;
         tia->blank_next_line = false;
-        memcpy(tia->line, tia->next, sizeof tia->line);
         if (unlikely(tia->unsettled)) settle(tia);
         tia->row_start = ++tia->row < HEIGHT ? tia->row_start + CLOCKS_PER_LINE : INT32_MAX / 2;
     } while (clock - tia->row_start >= WIDTH);
@@ -233,7 +234,7 @@ ALWAYS_INLINE void advance(Tia *tia, int clock) {
     tia->beam = x > tia->beam ? x : tia->beam;
 }
 
-static void draw_until(Tia *tia, int clock) {
+ALWAYS_INLINE void draw_until(Tia *tia, int clock) {
     advance(tia, clock);
     paint_to_beam(tia);
 }
@@ -275,9 +276,12 @@ ALWAYS_INLINE void move_objects(Tia *tia, uint32_t cycle) {
     bool early = in_line <= 20, last = in_line == CYCLES_PER_LINE - 1;
     tia->hmove_cycle = cycle;
     if (tia->hmove_blanks && (early || last)) *(tia->beam >= 8 ? &tia->blank_next_line : &tia->blank_this_line) = true;
+    const uint8_t *motions = tia->registers + HMP0;
+    bool still = (motions[P0] | motions[P1] | motions[M0] | motions[M1] | motions[BL]) < 16 && quarter <= 9;
+    if (still && !tia->unsettled) return;
 #pragma GCC unroll 5
     for (int object = 0; object < MOVABLE; object++) {
-        int pulses = tia->registers[HMP0 + object] >> 4 ^ 8, shift = 8 - pulses;
+        int pulses = motions[object] >> 4 ^ 8, shift = 8 - pulses;
         if (early) shift = shift > quarter - 9 ? shift : quarter - 9;
         else if (!last) shift = 55 - quarter - pulses < 0 ? 55 - quarter - pulses : 0;
         bool hidden = object <= P1 && tia->first_copy_hidden[object];
@@ -294,58 +298,70 @@ static void centre_missile(Tia *tia, int missile) {
     tia->position[M0 + missile] = (tia->position[missile] + middle) % WIDTH;
 }
 
-static void replay(Tia *tia, const Write *write, const Write *end) {
-    // ALE: the clocks that a write takes to act. The playfield acts at a multiple of four.
-    static const uint8_t DELAYS[TIA_REGISTERS] = {[VBLANK] = 1, [NUSIZ0] = 8, [NUSIZ1] = 8, [REFP0] = 1, [REFP1] = 1,
-                                                  [PF0] = 5, [PF1] = 5, [PF2] = 5, [RESM0] = 8, [RESM1] = 8,
-                                                  [GRP0] = 1, [GRP1] = 1};
+/* Move the beam to where a write takes effect. With priority and score both set, any object can change the colours. */
+ALWAYS_INLINE void reach(Tia *tia, int clock) {
+    advance(tia, clock);
+    if (unlikely((tia->registers[CTRLPF] & 6) == 6)) paint_to_beam(tia);
+}
+
+/* A write to one player's graphics also moves the other's, and for player 1 the ball's, into vertical delay. */
+ALWAYS_INLINE void write_graphics(Tia *tia, int player, uint8_t value, int clock) {
+    uint8_t *registers = tia->registers;
+    int other = !player;
+    bool own_changes = registers[GRP0 + player] != value && !(registers[VDELP0 + player] & 1);
+    bool other_changes = tia->old_graphics[other] != registers[GRP0 + other] && registers[VDELP0 + other] & 1;
+    bool ball_changes = player == 1 && tia->old_ball != registers[ENABL] && registers[VDELBL] & 1;
+    if (own_changes | other_changes | ball_changes) reach(tia, clock);
+    registers[GRP0 + player] = value;
+    tia->old_graphics[other] = registers[GRP0 + other];
+    if (player == 1) tia->old_ball = registers[ENABL];
+    if (own_changes) place_player(tia, player);
+    if (other_changes) place_player(tia, other);
+    if (ball_changes) place_ball(tia);
+}
+
+/* ALE: some writes act a few clocks late, and those to the playfield at a multiple of four. */
+static void replay(Tia *restrict tia, const Write *write, const Write *end) {
     uint8_t *registers = tia->registers;
     for (; write < end; write++) {
-        int address = write->address, clock = write->cycle * CLOCKS_PER_CYCLE + DELAYS[address];
+        int address = write->address, clock = write->cycle * CLOCKS_PER_CYCLE;
         uint8_t value = write->value;
-        advance(tia, DELAYS[address] == 5 ? clock & ~3 : clock);
-        if (unlikely((registers[CTRLPF] & 6) == 6)) paint_to_beam(tia);  // any object can then change the colours
         switch (address) {
         case COLUP0: case COLUP1: case COLUPF: case COLUBK:
-            value &= 0xFE;
-            // fall through
+            draw_until(tia, clock);
+            registers[address] = value & 0xFE;
+            break;
         case VBLANK:
-            paint_to_beam(tia);
-            registers[address] = value;
+            draw_until(tia, clock + 1);
+            registers[VBLANK] = value;
             break;
         case CTRLPF:
+            if (registers[CTRLPF] == value && !tia->unsettled) break;
+            reach(tia, clock);
             if ((registers[CTRLPF] ^ value) & 6) paint_to_beam(tia);
             registers[CTRLPF] = value;
-            if (write->cycle % CYCLES_PER_LINE * CLOCKS_PER_CYCLE < BLANK_CLOCKS + 79) tia->reflected = value & 1;
+            if (clock % CLOCKS_PER_LINE < BLANK_CLOCKS + 79) tia->reflected = value & 1;
             tia->unsettled |= tia->reflected != (value & 1);
             place_playfield(tia);
             place_ball(tia);
             break;
         case PF0: case PF1: case PF2:
+            advance(tia, (clock + 5) & ~3);
             registers[address] = value;
             place_playfield(tia);
             break;
-        case GRP0:
-            registers[GRP0] = value;
-            tia->old_graphics[1] = registers[GRP1];
-            place_player(tia, 0);
-            if (registers[VDELP1] & 1) place_player(tia, 1);
-            break;
-        case GRP1:
-            registers[GRP1] = value;
-            tia->old_graphics[0] = registers[GRP0];
-            tia->old_ball = registers[ENABL];
-            place_player(tia, 1);
-            if (registers[VDELP0] & 1) place_player(tia, 0);
-            if (registers[VDELBL] & 1) place_ball(tia);
-            break;
+        case GRP0: write_graphics(tia, 0, value, clock + 1); break;
+        case GRP1: write_graphics(tia, 1, value, clock + 1); break;
         case NUSIZ0: case NUSIZ1:
+            if (registers[address] == value && !tia->unsettled) break;
+            reach(tia, clock + 8);
             registers[address] = value;
             tia->first_copy_hidden[address - NUSIZ0] = false;
             place_player(tia, address - NUSIZ0);
             place_missile(tia, address - NUSIZ0);
             break;
         case REFP0: case REFP1: case VDELP0: case VDELP1:
+            reach(tia, address <= REFP1 ? clock + 1 : clock);
             registers[address] = value;
             place_player(tia, address == REFP1 || address == VDELP1);
             break;
@@ -353,20 +369,29 @@ static void replay(Tia *tia, const Write *write, const Write *end) {
             if (registers[address] & ~value & 2) centre_missile(tia, address - RESMP0);
             // fall through
         case ENAM0: case ENAM1:
+            if (!((registers[address] ^ value) & 2)) break;
+            reach(tia, clock);
             registers[address] = value;
             place_missile(tia, address == ENAM1 || address == RESMP1);
             break;
         case ENABL: case VDELBL:
+            value &= address == ENABL ? 2 : 1;
+            if (registers[address] == value) break;
+            reach(tia, clock);
             registers[address] = value;
             place_ball(tia);
             break;
         case RESP0: case RESP1: case RESM0: case RESM1: case RESBL:
+            reach(tia, address == RESM0 || address == RESM1 ? clock + 8 : clock);
             reset_position(tia, address - RESP0, write->cycle);
             break;
-        case HMOVE: move_objects(tia, write->cycle); break;
+        case HMOVE:
+            advance(tia, clock);
+            move_objects(tia, write->cycle);
+            break;
         case HMCLR: memset(registers + HMP0, 0, MOVABLE); break;
         case CXCLR:
-            paint_to_beam(tia);
+            draw_until(tia, clock);
             tia->collisions = 0;
             break;
         default: registers[address] = value;

@@ -1,0 +1,150 @@
+"""The console's C: random programs against ale-py and against the plain interpreter, and bad arguments.
+
+.ci/sanitize also runs this file under AddressSanitizer and UBSan.
+"""
+
+import numpy as np
+import pytest
+from ale_py import ALEInterface, LoggerMode
+from console_twins import PROGRAM, cartridge, cpu_program, program_machines, run_on_both, tia_program
+
+from envs import AtariProtocol, TaskError
+from envs.atari.console.games import palette, table
+from envs.atari.console.lanes import ConsoleLanes
+from envs.atari.console.loading import core
+from envs.atari.console.machines import Machines, checked_game
+from envs.atari.console.rules import Compiler
+from envs.atari.emulators import first_difference
+from envs.lanes import Step
+
+ALEInterface.setLoggerMode(LoggerMode.Error)
+
+
+@pytest.mark.parametrize("video", core().VIDEOS.split())
+@pytest.mark.parametrize("seed", range(3))
+def test_random_pictures_are_ales(tmp_path, monkeypatch, video, seed):
+    monkeypatch.setenv("A3C_KERNELS", video)
+    rng = np.random.default_rng(seed)
+    assert run_on_both(tia_program(rng), tmp_path, 150, rng) == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_arithmetic_is_ales(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    assert run_on_both(cpu_program(rng, decimal=seed > 1), tmp_path, 150, rng) == []
+
+
+@pytest.mark.parametrize("video", core().VIDEOS.split())
+def test_the_preprocessing_is_ales_pipeline(monkeypatch, video):
+    monkeypatch.setenv("A3C_KERNELS", video)
+    assert first_difference(AtariProtocol("riverraid", max_frames=333), steps=200) is None
+
+
+def test_the_palette_is_ales(tmp_path):
+    each_colour = [0xA2, 0, 0x85, 2, 0x8A, 0x0A, 0x85, 9, 0xE8, 0xE0, 220, 0xD0, 0xF5]
+    (tmp_path / "seaquest.bin").write_bytes(cartridge(each_colour))
+    ale = ALEInterface()
+    ale.loadROM(str(tmp_path / "seaquest.bin"))
+    assert len(np.unique(ale.getScreen())) == 128
+    np.testing.assert_array_equal(palette()[ale.getScreen() // 2], ale.getScreenRGB())
+
+
+def assert_interpreters_agree(make, frames, rng, corrupt=0):
+    twins = [make(plainly=plainly) for plainly in (False, True)]
+    for frame in range(frames):
+        ram = twins[0].ram(0).copy()
+        ram[rng.integers(128, size=corrupt)] = rng.integers(256, size=corrupt)
+        buttons = int(rng.integers(32))
+        stops = []
+        for machines in twins:
+            machines.core.ram(0, ram.tobytes())
+            try:
+                machines.core.hold(0, buttons, 1)
+            except RuntimeError:  # an unstable opcode
+                machines.core.reset(0, 50)
+                stops.append(machines)
+        assert len(stops) != 1, f"frame {frame}"
+        assert twins[0].core.ram(0) == twins[1].core.ram(0), f"frame {frame}"
+        assert twins[0].core.screen(0) == twins[1].core.screen(0), f"frame {frame}"
+
+
+@pytest.mark.parametrize("program", [tia_program, cpu_program])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_fast_interpreter_is_the_plain_one_on_random_programs(program, seed):
+    rng = np.random.default_rng(seed)
+    rom = program(rng)
+    assert_interpreters_agree(lambda **options: program_machines(rom, **options), 100, rng, corrupt=100)
+
+
+@pytest.mark.parametrize(("scheme", "size"), [("unbanked", 2), ("F8", 8), ("F6", 16), ("E0", 8), ("FE", 8)])
+def test_the_fast_interpreter_is_the_plain_one_on_noise(scheme, size):
+    rng = np.random.default_rng(size)
+    stopping = bytes([0x6B, 0x8B, 0x93, 0x9B, 0x9C, 0x9E, 0x9F, 0xAB, 0xBB, *range(2, 0x100, 0x10)])
+    rom = rng.bytes(1024 * size).translate(bytes.maketrans(stopping, b"\xf0" * len(stopping)))
+    game = type(PROGRAM)(**vars(PROGRAM) | {"cartridge": scheme})
+    assert_interpreters_agree(lambda **options: Machines(game, rom, AtariProtocol("pong"), 1, **options), 60, rng, 128)
+
+
+@pytest.mark.parametrize("name", sorted(table())[::2])
+def test_the_fast_interpreter_is_the_plain_one_in_games_with_corrupted_ram(name):
+    def make(**options):
+        machines = Machines(*checked_game(name), AtariProtocol(name), 1, **options)
+        machines.switch_on(0, seed=1)
+        return machines
+
+    assert_interpreters_agree(make, 60, np.random.default_rng(0), corrupt=1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("bcd(0x80, 0x81)", 3412),
+        ("digits(low(ram[0x80]), high(ram[0x81]), shown(ram[0x82]), 7)", 7032),
+        ("glyph(ram[0x83]) * 10 + glyph(ram[0x81])", 90),
+        ("5 if ram[0x80] > 18 or not 1 < 2 else 3 - 10", -7),
+        ("(ram[0x80] != 18) + (2 and 4)", 1),
+    ],
+)
+def test_formulas_by_hand(formula, expected):
+    machines = program_machines(cartridge([]))
+    machines.core.ram(0, bytes([0x12, 0x34, 10, 72]).ljust(128, b"\0"))
+    assert machines.core.run_rules(0, Compiler().question(formula)) == expected
+
+
+@pytest.mark.parametrize("words", [[99], [0], [1, 16], [4, 128], [8], [0, 1] * 40, [0, 1] * 600])
+def test_an_unsound_program_is_refused(words):
+    with pytest.raises(ValueError, match="not a sound program"):
+        program_machines(cartridge([])).core.run_rules(0, np.array(words, np.int32).tobytes())
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"actions": np.array([0, 6])}, "action 6 is not one of this game's 6"),
+        ({"actions": np.array([-1, 0])}, "action -1"),
+        ({"actions": np.zeros(2)}, "actions must be"),
+        ({"actions": np.zeros(3, int)}, "actions must be"),
+        ({"observations": np.zeros((2, 84, 84, 8), np.uint8)[..., ::2]}, "observations must be a contiguous"),
+        ({"observations": np.zeros((1, 84, 84, 4), np.uint8)}, "observations must be"),
+        ({"rewards": np.zeros(2, np.float32)}, "rewards must be"),
+        ({"terminated": np.broadcast_to(False, 2)}, "terminated must be"),
+    ],
+)
+def test_a_wrong_array_is_named_and_plays_nothing(wrong, message):
+    lanes = ConsoleLanes(AtariProtocol("pong"), np.random.default_rng(0).spawn(2))
+    before = lanes.emulators[0].getEpisodeFrameNumber()
+    arrays = Step.zeros(lanes.spec, 2)._asdict() | {"actions": np.zeros(2, int)} | wrong
+    with pytest.raises(ValueError, match=message):
+        lanes.step(arrays.pop("actions"), Step(**arrays))
+    assert lanes.emulators[0].getEpisodeFrameNumber() == before
+
+
+def test_what_the_console_cannot_play_is_refused():
+    with pytest.raises(ValueError, match="a ROM of 3000 bytes does not fit"):
+        program_machines(bytes(3000))
+    with pytest.raises(RuntimeError, match="unstable opcode"):
+        program_machines(cartridge([0x8B, 0]))
+    with pytest.raises(IndexError, match="no lane 1 among 1"):
+        program_machines(cartridge([])).screen(1)
+    with pytest.raises(TaskError, match="does not have tetris"):
+        ConsoleLanes(AtariProtocol("tetris"), [np.random.default_rng(0)])
