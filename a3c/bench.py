@@ -1,4 +1,4 @@
-"""Measure real training runs with 1 to N workers, beside the emulator alone. It takes train's settings too."""
+"""Measure real training runs with 1 to N workers, beside the emulators alone. It takes train's settings too."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from typing import Any
 
 from a3c.cli import Arguments, run_command
 from a3c.cli.tables import table
-from a3c.config import values
+from a3c.config import Config, flag, values
 from a3c.errors import BadInput
 
 _OWN_SETTINGS = ("run_dir", "resume", "resume_if_exists", "time_limit", "target_score", "report_every")
@@ -22,7 +22,6 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def _bench(words: Sequence[str] | None) -> None:
     from a3c.cli.flags import add_settings, given_settings
-    from a3c.config import Config, flag
     from a3c.supervisor.machine import cpu_name, inspect_machine
 
     arguments = Arguments("bench", __doc__, usage="%(prog)s [--env ID] [--workers N] [--seconds T] [--json] ...")
@@ -42,48 +41,64 @@ def _bench(words: Sequence[str] | None) -> None:
     rows: list[dict[str, Any]] = []
     for workers in sorted({most, *(2**power for power in range(most.bit_length()))}):
         rows.append(_measure(given | {"workers": workers}, options))
-        print(f"measured with --workers {workers}; engine: {rows[-1]['engine']}", file=sys.stderr)
+        emulator = f"; emulator: {rows[-1]['emulator']}" if rows[-1]["emulator"] else ""
+        print(f"measured with --workers {workers}; engine: {rows[-1]['engine']}{emulator}", file=sys.stderr)
     print(json.dumps(rows) if options.json else table([_cells(row, rows[0]) for row in rows], numbers_only=True))
 
 
 def _measure(given: dict[str, Any], options: argparse.Namespace) -> dict[str, Any]:
     from a3c.api import run
-    from a3c.config import Config
     from a3c.store.files import read_rows
-    from a3c.supervisor.speed import emulator_ceiling, speed_of_run
+    from a3c.supervisor.speed import speed_of_run
 
     period = options.seconds / (_REPORTS - 1)
     with tempfile.TemporaryDirectory() as folder:
         timing = {"time_limit": (_REPORTS + 0.5) * period, "report_every": period, "final_eval_limit": 0}
         config = Config(**given | timing | {"run_dir": folder, "steps": 10**12})
-        protocol, workers = config.protocol, given["workers"]
         # Half before and half after, since a shared machine's speed drifts.
-        ceilings = [emulator_ceiling(protocol, workers, options.seconds / 2)] if protocol else []
+        before = _emulators_alone(config, options.seconds / 2)
         run_dir = run(config, quiet=True).run_dir
-        ceilings += [emulator_ceiling(protocol, workers, options.seconds / 2)] if protocol else []
-        speed, launch = speed_of_run(run_dir), next(read_rows(run_dir / "launches.jsonl"))
-    ceiling = sum(ceilings) / 2 if ceilings else None
+        after = _emulators_alone(config, options.seconds / 2)
+        speed = speed_of_run(run_dir)
+        launch = next(read_rows(run_dir / "launches.jsonl"))
+    alone = {name: (before[name] + after[name]) / 2 for name in before}
+    ceiling = alone.get(launch["emulator"])
     return {
-        "workers": workers,
+        "workers": given["workers"],
         "lanes": sum(launch["lanes"]),
         "engine": launch["engine_detail"],
+        "emulator": launch["emulator"],
         "steps_per_second": speed.steps_per_second,
+        "emulators_alone": alone,
         "ceiling": ceiling,
         "share_of_ceiling": ceiling and speed.steps_per_second / ceiling,
         "microseconds_per_step": speed.microseconds,
     }
 
 
+def _emulators_alone(config: Config, seconds: float) -> dict[str, float]:
+    """Return the steps per second of each emulator that can play the game."""
+    from a3c.supervisor.speed import emulator_ceiling
+    from envs.atari.emulators import choose_emulator
+
+    if not config.protocol:
+        return {}
+    names = dict.fromkeys([choose_emulator(config.protocol, "auto").name, "ale"])
+    return {name: emulator_ceiling(config.protocol, config.workers or 1, seconds / len(names), name) for name in names}
+
+
 def _cells(row: dict[str, Any], first: dict[str, Any]) -> dict[str, str]:
-    return {
+    speed, alone = row["steps_per_second"], row["emulators_alone"]
+    cells = {
         "workers": str(row["workers"]),
         "lanes": str(row["lanes"]),
-        "steps/s": f"{row['steps_per_second']:,.0f}",
-        "speed-up": f"{row['steps_per_second'] / first['steps_per_second']:.1f}x",
-        "ceiling": f"{row['ceiling']:,.0f}" if row["ceiling"] else "-",
-        "share": f"{row['share_of_ceiling']:.0%}" if row["ceiling"] else "-",
-        **{phase: f"{time:.0f} us" for phase, time in row["microseconds_per_step"].items()},
+        "steps/s": f"{speed:,.0f}",
+        "speed-up": f"{speed / first['steps_per_second']:.1f}x",
     }
+    cells |= {f"{name} alone": f"{steps:,.0f}" for name, steps in alone.items()}
+    if alone:
+        cells["over ale alone"] = f"{speed / alone['ale']:.2f}x"
+    return cells | {phase: f"{time:.0f} us" for phase, time in row["microseconds_per_step"].items()}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Steps per second of this package, a textbook A3C, Stable-Baselines3 and the bare emulator, on the same cores.
+"""Steps per second of this package, a textbook A3C, Stable-Baselines3 and the bare emulators, on the same cores.
 
 They take turns for several rounds, and each ratio is the median of the rounds' ratios. Needs the `bench` extra.
 """
@@ -39,11 +39,18 @@ def script(
 
 CONTESTANTS: dict[str, Callable[[str, int, float], float]] = {
     "emulator": lambda task, workers, seconds: emulator_ceiling(atari_protocol(task), workers, seconds),
+    "console": lambda task, workers, seconds: emulator_ceiling(atari_protocol(task), workers, seconds, "builtin"),
+    "vector": partial(script, "vector_envs.py", flags=["builtin"]),
+    "ale-vector": partial(script, "vector_envs.py", flags=["ale-py"]),
+    "envpool": partial(script, "vector_envs.py", flags=["envpool"]),
     "native": partial(ours, recipe="deepmind"),
     "avx2": partial(ours, recipe="deepmind", kernels="avx2"),
     "portable": partial(ours, recipe="deepmind", kernels="portable"),
     "torch": partial(ours, recipe="deepmind", engine="torch"),
     "default": ours,
+    "default-ale": partial(ours, emulator="ale"),
+    "default-avx2": partial(ours, kernels="avx2"),
+    "trained": lambda task, workers, seconds: ours(task, workers, seconds, init_from=task.lower(), lr=1e-5),
     "textbook": partial(script, "textbook_a3c.py"),
     "sb3": partial(script, "sb3.py"),
     "lstm": partial(ours, lstm=True),
@@ -80,7 +87,7 @@ def main() -> None:
             for base in options.over
             if base in speeds
         ]
-        print(f"{name:10} {median(measured):7,.0f} steps/s ({min(measured):,.0f} to {max(measured):,.0f})", *ratios)
+        print(f"{name:12} {median(measured):7,.0f} steps/s ({min(measured):,.0f} to {max(measured):,.0f})", *ratios)
 
 
 if __name__ == "__main__":

@@ -135,4 +135,5 @@ def test_bench_reports_each_number_of_workers():
     table = json.loads(done.stdout)
     assert [(row["workers"], row["lanes"]) for row in table] == [(1, 1), (2, 2)]
     assert all(row["share_of_ceiling"] == row["steps_per_second"] / row["ceiling"] for row in table)
+    assert all(row["ceiling"] == row["emulators_alone"]["builtin"] != row["emulators_alone"]["ale"] for row in table)
     assert list(table[0]["microseconds_per_step"]) == ["emulator", "preprocess", "forward", "update"]

@@ -183,7 +183,7 @@ def _check_tracing(config: Config, plan: Plan, first_step: int) -> list[str]:
 def _caveats(config: Config, engine: str, shared: SharedState) -> list[str]:
     caveats = []
     fused = all(map(is_fused, shared.optimizers.values()))
-    if engine == "native" and not fused and not config.trainer.central_learner:
+    if engine == "native" and not fused:
         caveats.append(
             "the kernels lack this optimiser's rule, so torch applies the updates, at several times the cost"
         )

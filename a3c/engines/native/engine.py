@@ -179,13 +179,22 @@ class NativeEngine:
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
         if optimizer not in self._shared_arrays:
             self._shared_arrays[optimizer] = _shared_arrays(self.shared, optimizer)
-        if self._summed or not is_fused(optimizer) or not self._shared_arrays[optimizer]:
+        if not is_fused(optimizer) or not self._shared_arrays[optimizer]:
             return apply_through_optimizer(self, optimizer, scales.tolist())
         self._check_gradient()
         group = optimizer.param_groups[0]
         rule = {"scales": scales.astype(np.float32), "lr": group["lr"], "alpha": group["alpha"], "eps": group["eps"]}
+        summed = dict(zip(self.local.parameters(), self._summed, strict=True)) if self._summed else None
         for layer, arrays in zip(self._layers, self._shared_arrays[optimizer], strict=True):
-            self._kernels.update(layer=layer.handle, steps=self._gradient_steps, **rule, **arrays)  # and pull
+            weight_grads, bias_grads = (kernel_view(summed[p], -1) if summed else None for p in layer.parameters)
+            self._kernels.update(  # which refreshes the local copy as it goes
+                layer=layer.handle,
+                steps=self._gradient_steps,
+                summed_weight_grads=weight_grads,
+                summed_bias_grads=bias_grads,
+                **rule,
+                **arrays,
+            )
 
 
 def _shared_arrays(network: Network, optimizer: SharedOptimizer) -> list[dict[str, np.ndarray]]:

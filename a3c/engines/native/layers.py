@@ -1,5 +1,6 @@
 """Each layer owns its output's tape and its gradients, and a handle by which the kernels know them."""
 
+import math
 from types import ModuleType
 from typing import Any
 
@@ -78,6 +79,7 @@ class Dense(_Layer):
         lanes, steps, height, width, channels = below.shape
         outputs = len(parameters.bias)
         super().__init__(parameters, below, (lanes, steps, 1, 1, outputs))
+        self._kernels = kernels
         self.outputs = vectors(self.values)
         self.output_grads = vectors(self.grads)
         self._weight_norms = zeros(lanes, dtype=np.float64)
@@ -95,14 +97,21 @@ class Dense(_Layer):
         return self._weight_norms + _square_norms(self._bias_grads)
 
     def gradients(self, lanes: slice, steps: int) -> list[Tensor]:
-        """The kernels never build this gradient, so it is made here, from the tapes."""
+        """An update of each lane never builds the weights' gradient, so it is made here, from the tapes."""
+        bias_grads = torch.from_numpy(self._bias_grads[lanes].sum(0))
+        if math.prod(self._below.shape[2:4]) > 1:  # the kernel skips what an image has left unchanged, or at zero
+            first, end, _ = lanes.indices(len(self.values))
+            grads = torch.empty(self.parameters.weight.shape[::-1])
+            flat = grads.view(-1).numpy()
+            self._kernels.dense_gradient(layer=self.handle, first_lane=first, end_lane=end, steps=steps, grads=flat)
+            return [torch_order(grads), bias_grads]
         values, sources = self._below.values, self._below.sources
         assert values is not None and sources is not None
         played = zip(values[lanes], sources[lanes, :steps], strict=True)
         images = np.concatenate([slots.reshape(-1, slots.shape[-1]).take(used, axis=0) for slots, used in played])
         inputs = torch.from_numpy(images).permute(0, 3, 1, 2).flatten(1)
         deltas = torch.from_numpy(self.grads[lanes, :steps, 0, 0]).flatten(0, 1)
-        return [torch_order(inputs.t() @ deltas), torch.from_numpy(self._bias_grads[lanes].sum(0))]
+        return [torch_order(inputs.t() @ deltas), bias_grads]
 
 
 def _square_norms(rows: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ const Kernels KERNELS = {
     .forward = {[CONV] = conv_forward, [DENSE] = dense_forward},
     .backward = {[CONV] = conv_backward, [DENSE] = dense_backward},
     .update = {[CONV] = conv_update, [DENSE] = dense_update},
+    .dense_gradient = dense_gradient,
+    .apply_grads = apply_grads,
     .write_pixels = write_pixels,
     .holds_pixels = holds_pixels,
 };

@@ -72,28 +72,42 @@ INLINE long corner_of(const Layer *conv, int slot) {
     return step * positions(in) + (y * in->width + x) * conv->stride;
 }
 
-INLINE void gather(const Layer *conv, int lane, int slot, float *restrict patch) {
+INLINE void gather_sized(const Layer *conv, int lane, int slot, float *restrict patch, int size, int channels) {
     const Tape *in = &conv->in;
     long corner = lane_start(in, lane) + corner_of(conv, slot);
-    int row_length = conv->size * in->channels;
-    for (int y = 0; y < conv->size; y++, corner += in->width, patch += row_length)
-        if (in->pixels) {
-            const uint8_t *row = in->pixels + corner * in->channels;
+    int row_length = size * channels;
+    float unit = conv->pixel_unit;
+    if (in->pixels) {
+        const uint8_t *row = in->pixels + corner * channels;
+        for (int y = 0, pitch = in->width * channels; y < size; y++, row += pitch, patch += row_length) {
             int i = 0;
-            for (; i + WIDTH <= row_length; i += WIDTH) VEC(patch + i) = from_bytes(row + i) * conv->pixel_unit;
-            for (; i < row_length; i++) patch[i] = row[i] * conv->pixel_unit;
-        } else
-            for (int x = 0; x < conv->size; x++)
-                copy(patch + x * in->channels, value_at(in, lane, in->sources[corner + x]), in->channels);
+            for (; i + WIDTH <= row_length; i += WIDTH) VEC(patch + i) = from_bytes(row + i) * unit;
+            for (; i < row_length; i++) patch[i] = row[i] * unit;
+        }
+    } else {
+        const float *values = value_at(in, lane, 0);
+        const int32_t *sources = in->sources + corner;
+        for (int y = 0, pitch = in->width; y < size; y++, sources += pitch)
+            for (int x = 0; x < size; x++, patch += channels) copy(patch, values + (long)sources[x] * channels, channels);
+    }
 }
 
-INLINE void scatter(const Layer *conv, int lane, int slot, const float *patch) {
+INLINE void scatter_sized(const Layer *conv, int lane, int slot, const float *patch, int size, int channels) {
     const Tape *in = &conv->in;
     const int32_t *sources = sources_at(in, lane, 0) + corner_of(conv, slot);
-    for (int y = 0; y < conv->size; y++, sources += in->width)
-        for (int x = 0; x < conv->size; x++, patch += in->channels)
-            add(grad_at(in, lane, sources[x]), patch, in->channels);
+    float *grads = grad_at(in, lane, 0);
+    for (int y = 0, pitch = in->width; y < size; y++, sources += pitch)
+        for (int x = 0; x < size; x++, patch += channels) add(grads + (long)sources[x] * channels, patch, channels);
 }
+
+/* With the sizes of the paper's two layers as constants, these short loops unroll. */
+#define SIZED(function, conv, ...) \
+    if (conv->size == 8 && conv->in.channels == 4) function(conv, __VA_ARGS__, 8, 4); \
+    else if (conv->size == 4 && conv->in.channels == 16) function(conv, __VA_ARGS__, 4, 16); \
+    else function(conv, __VA_ARGS__, conv->size, conv->in.channels)
+
+static void gather(const Layer *conv, int lane, int slot, float *patch) { SIZED(gather_sized, conv, lane, slot, patch); }
+static void scatter(const Layer *conv, int lane, int slot, const float *patch) { SIZED(scatter_sized, conv, lane, slot, patch); }
 
 static int conv_forward(const Layer *conv, int step) {
     const Tape *in = &conv->in, *out = &conv->out;
@@ -122,41 +136,72 @@ static int conv_forward(const Layer *conv, int step) {
     return 1;
 }
 
-/* Write each lane's gradient of the weights and the bias, and add the input's to its tape. */
+INLINE void transpose(float *restrict to, const float *restrict from, int rows, int columns) {
+    for (int first = 0; first < rows; first += CHUNK)  // a band at a time, so that both sides stay in the cache
+        for (int column = 0; column < columns; column++)
+            for (int row = first; row < min(first + CHUNK, rows); row++) to[column * rows + row] = from[row * columns + column];
+}
+
+/* Pass a slot's gradient through the ReLU. Return whether anything is left of it. */
+INLINE int gate(float *restrict deltas, const float *value, const float *grad, int channels) {
+    int any = 0;
+    for (int c = 0; c < channels; c++) {
+        float passed = grad[c];
+        deltas[c] = value[c] > 0 ? passed : 0;
+        any |= deltas[c] != 0;
+    }
+    return any;
+}
+
+/* List the rows whose factors are not zero. */
+INLINE int nonzero_terms(Term *terms, const float *rows, int length, const float *factors, int stride, int count) {
+    int used = 0;
+    for (int i = 0; i < count; i++) {
+        terms[used] = (Term){rows + i * length, factors[i * stride]};
+        used += factors[i * stride] != 0;
+    }
+    return used;
+}
+
+/* Write each lane's gradient of the weights and the bias, and add the input's to its tape.
+ * The ReLU has zeroed most deltas, so both products go channel by channel, and leave those out. */
 static int conv_backward(const Layer *conv, int steps) {
     const Tape *in = &conv->in, *out = &conv->out;
-    float *weight_grads = conv->weight_grads, *bias_grads = conv->bias_grads;
     int length = conv->size * conv->size * in->channels, channels = out->channels;
-    float *patches = allocate(sizeof(float) * (CHUNK * (length + channels) + length * channels));
-    if (!patches) return 0;
-    float *deltas = patches + CHUNK * length, *transposed = deltas + CHUNK * channels;
-    memset(weight_grads, 0, sizeof(float) * in->lanes * length * channels);
-    memset(bias_grads, 0, sizeof(float) * in->lanes * channels);
-    for (int k = 0; in->grads && k < length; k++)
-        for (int c = 0; c < channels; c++) transposed[c * length + k] = conv->weights[k * channels + c];
+    float *patches = allocate(sizeof(float) * (CHUNK * (length + channels) + 2 * length * channels));
+    Term *terms = allocate(sizeof(Term) * (CHUNK + channels));
+    if (!patches || !terms) return free(patches), free(terms), 0;
+    float *deltas = patches + CHUNK * length;
+    float *filters = deltas + CHUNK * channels, *filter_grads = filters + length * channels;  // [channels][length]
+    memset(conv->bias_grads, 0, sizeof(float) * in->lanes * channels);
+    if (in->grads) transpose(filters, conv->weights, length, channels);
 
-    for (int lane = 0; lane < in->lanes; lane++, weight_grads += length * channels, bias_grads += channels) {
+    for (int lane = 0; lane < in->lanes; lane++) {
         const int32_t *sources = sources_at(out, lane, 0);
+        memset(filter_grads, 0, sizeof(float) * length * channels);
         for (int slot = 0, end = steps * positions(out); slot < end;) {
             int32_t fresh[CHUNK], count = 0;
             for (; slot < end && count < CHUNK; slot++) fresh[count] = slot, count += sources[slot] == slot;
             for (int i = 0; i < count; i++) {
-                const float *value = value_at(out, lane, fresh[i]), *grad = grad_at(out, lane, fresh[i]);
-                for (int c = 0; c < channels; c++) {
-                    float passed = grad[c];
-                    deltas[i * channels + c] = value[c] > 0 ? passed : 0;
-                }
-                add(bias_grads, deltas + i * channels, channels);
+                float *delta = deltas + i * channels;
+                if (!gate(delta, value_at(out, lane, fresh[i]), grad_at(out, lane, fresh[i]), channels)) continue;
+                add(conv->bias_grads + lane * channels, delta, channels);
                 gather(conv, lane, fresh[i], patches + i * length);
             }
-            matmul(weight_grads, patches, 1, length, deltas, length, count, channels);
-            if (!in->grads) continue;
-            memset(patches, 0, sizeof(float) * CHUNK * length);
-            matmul(patches, deltas, channels, 1, transposed, count, channels, length);
-            for (int i = 0; i < count; i++) scatter(conv, lane, fresh[i], patches + i * length);
+            for (int c = 0; c < channels; c++) {
+                int used = nonzero_terms(terms, patches, length, deltas + c, channels, count);
+                if (used) accumulate(filter_grads + c * length, terms, used, length);
+            }
+            for (int i = 0; in->grads && i < count; i++) {
+                int used = nonzero_terms(terms, filters, length, deltas + i * channels, 1, channels);
+                if (!used) continue;
+                combine(patches, NULL, terms, used, length);
+                scatter(conv, lane, fresh[i], patches);
+            }
         }
+        transpose(conv->weight_grads + (long)lane * length * channels, filter_grads, channels, length);
     }
-    free(patches);
+    free(patches), free(terms);
     return 1;
 }
 

@@ -114,6 +114,31 @@ static int dense_backward(const Layer *dense, int steps) {
     return 1;
 }
 
+/* Write the weights' gradient, summed over some lanes, for an update of their sum or by another rule than RMSProp. */
+static int dense_gradient(const Layer *dense, int first_lane, int end_lane, int steps, float *grads) {
+    const Tape *in = &dense->in, *out = &dense->out;
+    int width = out->channels;
+    long count = positions(in), most_runs = (long)(end_lane - first_lane) * steps;
+    float *spare = allocate(sizeof(float) * width * most_runs);
+    Run *runs = allocate((sizeof(Run) + sizeof(Term)) * most_runs);
+    if (!spare || !runs) return free(spare), free(runs), 0;
+    Term *terms = (Term *)(runs + most_runs);
+
+    for (long position = 0; position < count; position++) {
+        int found = 0;
+        for (int lane = first_lane; lane < end_lane; lane++)
+            found += find_runs(in, out, lane, position, steps, runs + found, spare + (long)found * width);
+        for (int c = 0; c < in->channels; c++) {
+            int used = 0;
+            for (const Run *run = runs; run < runs + found; run++)
+                terms[used] = (Term){run->delta, run->value[c]}, used += run->value[c] != 0;
+            combine(grads + (c * count + position) * width, NULL, terms, used, width);
+        }
+    }
+    free(spare), free(runs);
+    return 1;
+}
+
 /* One pass over the shared weights does every lane's outer product, clip and RMSProp step, a row at a time.
  * Workers that start at different positions seldom fight over a row. */
 static int dense_update(const Layer *dense, const Rule *rule, const Parameter *weights, const Parameter *bias, int steps) {

@@ -67,6 +67,8 @@ typedef struct {
     int (*forward[KINDS])(const Layer *, int step);
     int (*backward[KINDS])(const Layer *, int steps);
     int (*update[KINDS])(const Layer *, const Rule *, const Parameter *weights, const Parameter *bias, int steps);
+    int (*dense_gradient)(const Layer *, int first_lane, int end_lane, int steps, float *grads);
+    void (*apply_grads)(const Rule *, const Parameter *, const float *grads, long count);
     int (*write_pixels)(const Images *);
     int (*holds_pixels)(const Images *);
 } Kernels;

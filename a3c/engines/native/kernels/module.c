@@ -149,8 +149,11 @@ static PyObject *update(PyObject *module, PyObject *positional, PyObject *keywor
     arguments.size['l'] = layer->in.lanes;
     arguments.size['n'] = weight_count(layer);
     arguments.size['o'] = layer->out.channels;
+    const float *summed_weights = read_array(&arguments, "summed_weight_grads", "?f[n]");
+    const float *summed_bias = read_array(&arguments, "summed_bias_grads", "?f[o]");
+    if (summed_weights) arguments.size['l'] = 1;
 
-    Rule rule = {.lanes = layer->in.lanes};
+    Rule rule = {.lanes = arguments.size['l']};
     rule.scales = read_array(&arguments, "scales", "f[l]");
     rule.lr = read_real(&arguments, "lr");
     rule.alpha = read_real(&arguments, "alpha");
@@ -165,7 +168,32 @@ static PyObject *update(PyObject *module, PyObject *positional, PyObject *keywor
     unsigned long mode = flush_denormals();
     int ran = all_read(&arguments, positional) && REQUIRE(0 < steps && steps <= layer->in.steps) &&
               REQUIRE(rule.eps >= 1e-30f) &&  // the Newton step of the root is NaN at zero
-              kernels_of(module)->update[layer->kind](layer, &rule, &weights, &bias, steps);
+              REQUIRE(!summed_weights == !summed_bias);
+    const Kernels *kernels = kernels_of(module);
+    if (ran && summed_weights) {
+        kernels->apply_grads(&rule, &weights, summed_weights, weight_count(layer));
+        kernels->apply_grads(&rule, &bias, summed_bias, layer->out.channels);
+    } else if (ran) {
+        ran = kernels->update[layer->kind](layer, &rule, &weights, &bias, steps);
+    }
+    set_float_mode(mode);
+    release(&arguments);
+    return outcome(ran);
+}
+
+static PyObject *dense_gradient(PyObject *module, PyObject *positional, PyObject *keywords) {
+    Arguments arguments = {keywords};
+    const Layer *layer = layer_of(read_object(&arguments, "layer"));
+    if (!layer) return NULL;
+    arguments.size['n'] = weight_count(layer);
+    float *grads = read_array(&arguments, "grads", "F[n]");
+    int first = read_count(&arguments, "first_lane"), end = read_count(&arguments, "end_lane");
+    int steps = read_count(&arguments, "steps");
+
+    unsigned long mode = flush_denormals();
+    int ran = all_read(&arguments, positional) && REQUIRE(layer->kind == DENSE) &&
+              REQUIRE(first < end && end <= layer->in.lanes) && REQUIRE(0 < steps && steps <= layer->in.steps) &&
+              kernels_of(module)->dense_gradient(layer, first, end, steps, grads);
     set_float_mode(mode);
     release(&arguments);
     return outcome(ran);
@@ -205,7 +233,8 @@ static PyMethodDef methods[] = {
     {BY_KEYWORD(dense), "Return the handle of a fully connected layer."},
     {"forward", forward, METH_VARARGS, "forward(handles, first, end): compute the steps from first to before end."},
     {"backward", backward, METH_VARARGS, "backward(handles, steps): pass gradients from the last layer to the first."},
-    {BY_KEYWORD(update), "Apply a layer's gradients to its shared weights, and refresh its own from them."},
+    {BY_KEYWORD(update), "Apply each lane's gradient, or a given sum, to a layer's shared weights, and refresh its own."},
+    {BY_KEYWORD(dense_gradient), "Write the gradient of a dense layer's weights, summed over some lanes."},
     {BY_KEYWORD(write_pixels), "Put images on a tape of pixels."},
     {BY_KEYWORD(holds_pixels), "Return whether write_pixels would leave the tape as it is."},
     {0},

@@ -61,9 +61,7 @@ INLINE void combine_columns(float *out, const float *start, const Term *terms, i
     for (int v = 0; v < vectors; v++) VEC(out + at + v * WIDTH) = sums[v];
 }
 
-/* out = start + the sum of the terms. `start` may be `out`, or null for zeros. */
-INLINE void combine(float *out, const float *start, const Term *terms, int count, int length) {
-    int at = 0;
+INLINE void combine_from(float *out, const float *start, const Term *terms, int count, int at, int length) {
     for (; at + 8 * WIDTH <= length; at += 8 * WIDTH) combine_columns(out, start, terms, count, at, 8);
     for (; at + WIDTH <= length; at += WIDTH) combine_columns(out, start, terms, count, at, 1);
     for (; at < length; at++) {
@@ -71,6 +69,23 @@ INLINE void combine(float *out, const float *start, const Term *terms, int count
         for (int i = 0; i < count; i++) sum += terms[i].factor * terms[i].row[at];
         out[at] = sum;
     }
+}
+
+/* out = start + the sum of the terms. `start` may be `out`, or null for zeros. */
+INLINE void combine(float *out, const float *start, const Term *terms, int count, int length) {
+    combine_from(out, start, terms, count, 0, length);
+}
+
+/* out += the sum of the terms, which is added up by itself first. */
+INLINE void accumulate(float *out, const Term *terms, int count, int length) {
+    int at = 0;
+    for (; at + 8 * WIDTH <= length; at += 8 * WIDTH) {
+        vec sums[8] = {{0}};
+        for (int i = 0; i < count; i++)
+            for (int v = 0; v < 8; v++) sums[v] += terms[i].factor * VEC(terms[i].row + at + v * WIDTH);
+        for (int v = 0; v < 8; v++) VEC(out + at + v * WIDTH) += sums[v];
+    }
+    if (at < length) combine_from(out, out, terms, count, at, length);
 }
 
 enum { PANEL_VECTORS = PANEL / WIDTH, TILE_ROWS = 8 / PANEL_VECTORS };  // eight sums keep the FMA units busy

@@ -1,0 +1,51 @@
+"""Steps per second of a vector environment with DeepMind's preprocessing, on random actions. See compare.py.
+
+Usage: vector_envs.py GAME CORES SECONDS builtin|ale-py|envpool
+"""
+
+import multiprocessing
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+import envs
+
+ENVS_PER_CORE = 8
+
+
+def make(kind: str, game: str, cores: int) -> Any:
+    count = ENVS_PER_CORE * cores
+    if kind == "builtin":
+        return envs.AtariVectorEnv(game, count, emulator="builtin")
+    if kind == "ale-py":
+        from ale_py.vector_env import AtariVectorEnv
+
+        return AtariVectorEnv(envs.atari_protocol(game).game, count, num_threads=cores, use_fire_reset=False)
+    import envpool
+
+    return envpool.make_gymnasium(f"{game}-v5", num_envs=count, num_threads=cores, use_fire_reset=False)
+
+
+def speed(kind: str, game: str, cores: int, seconds: float) -> float:
+    env = make(kind, game, cores)
+    choices = envs.AtariEnv(game).action_space.n
+    rng = np.random.default_rng(0)
+    env.reset()
+    began = time.monotonic()
+    steps = 0
+    while time.monotonic() - began < seconds:
+        steps += len(env.step(rng.integers(choices, size=ENVS_PER_CORE * cores))[1])
+    return steps / (time.monotonic() - began)
+
+
+def main(game: str, cores: int, seconds: float, kind: str) -> float:
+    if kind != "builtin":
+        return speed(kind, game, cores, seconds)
+    with multiprocessing.Pool(cores) as pool:  # ours has no threads, so each core gets a process
+        return sum(pool.starmap(speed, [(kind, game, 1, seconds)] * cores, chunksize=1))
+
+
+if __name__ == "__main__":
+    print(main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), sys.argv[4]))
