@@ -1,6 +1,7 @@
 """Adam with shared moments."""
 
 from math import inf, sqrt
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -15,7 +16,11 @@ class SharedAdam(SharedOptimizer):
     Args:
         eps_before_correction: add ε to √v before the bias correction, as TensorFlow and Keras do. That equals
             torch's rule with ε/√(1−β₂ᵗ).
+        weight_decay: add this times the weights to the gradient, as torch's Adam does.
+        amsgrad: divide by the largest v so far (Reddi et al. 2018).
     """
+
+    _torchs_rule: ClassVar[Group] = {"eps_before_correction": False, "weight_decay": 0.0, "amsgrad": False}
 
     def __init__(
         self,
@@ -25,27 +30,38 @@ class SharedAdam(SharedOptimizer):
         eps: float = 1e-8,
         *,
         eps_before_correction: bool = False,
+        weight_decay: float = 0.0,
+        amsgrad: bool = False,
     ) -> None:
-        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "eps_before_correction": eps_before_correction})
+        defaults = {"lr": lr, "betas": betas, "eps": eps, "eps_before_correction": eps_before_correction}
+        super().__init__(params, defaults | {"weight_decay": weight_decay, "amsgrad": amsgrad})
 
     def _check(self, group: Group) -> None:
         betas = group["betas"]
-        require(0 <= group["lr"] < inf, "lr", group["lr"], "0 or more")
+        for name in ("lr", "weight_decay"):
+            require(0 <= group[name] < inf, name, group[name], "0 or more")
         require(len(betas) == 2 and all(0 <= beta < 1 for beta in betas), "betas", betas, "two numbers in [0, 1)")
         require(0 < group["eps"] < inf, "eps", group["eps"], "above 0")
 
     def _initial_state(self, parameter: Tensor, group: Group) -> State:
-        return {
+        state = {
             "step": torch.zeros((), dtype=torch.int64),  # a float32 count would stop at 2**24
             "exp_avg": torch.zeros_like(parameter),
             "exp_avg_sq": torch.zeros_like(parameter),
         }
+        if group["amsgrad"]:
+            state["max_exp_avg_sq"] = torch.zeros_like(parameter)
+        return state
 
     def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         beta1, beta2 = group["betas"]
+        if group.get("weight_decay"):
+            grad = grad.add(parameter, alpha=group["weight_decay"])
         step = int(state["step"].add_(1))
         mean = state["exp_avg"].lerp_(grad, 1 - beta1)
         square = state["exp_avg_sq"].mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+        if group.get("amsgrad"):
+            square = torch.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
 
         correction = sqrt(1 - beta2**step)
         eps = group["eps"] if group["eps_before_correction"] else group["eps"] * correction

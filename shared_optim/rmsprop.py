@@ -1,12 +1,16 @@
 """RMSProp with shared statistics."""
 
+import multiprocessing
+import warnings
 from math import inf
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from shared_optim.base import Group, SharedOptimizer, State, require
+from shared_optim.flat import flat_like
 
 
 class SharedRMSprop(SharedOptimizer):
@@ -19,7 +23,15 @@ class SharedRMSprop(SharedOptimizer):
         momentum: the decay of a buffer that adds up the normalised steps.
         lr_in_momentum: multiply by lr on the way into that buffer, as TensorFlow, Keras and optax do. False
             multiplies on the way out, as torch does. They differ only when lr changes.
+        weight_decay: add this times the weights to the gradient, as torch does.
     """
+
+    _torchs_rule: ClassVar[Group] = {
+        "eps_inside_root": False,
+        "initial_square_avg": 0.0,
+        "lr_in_momentum": False,
+        "weight_decay": 0.0,
+    }
 
     def __init__(
         self,
@@ -33,6 +45,7 @@ class SharedRMSprop(SharedOptimizer):
         centered: bool = False,
         momentum: float = 0.0,
         lr_in_momentum: bool = True,
+        weight_decay: float = 0.0,
     ) -> None:
         defaults = {
             "lr": lr,
@@ -43,26 +56,43 @@ class SharedRMSprop(SharedOptimizer):
             "centered": centered,
             "momentum": momentum,
             "lr_in_momentum": lr_in_momentum,
+            "weight_decay": weight_decay,
         }
         super().__init__(params, defaults)
 
     def _check(self, group: Group) -> None:
-        for name in ("lr", "initial_square_avg"):
+        for name in ("lr", "initial_square_avg", "weight_decay"):
             require(0 <= group[name] < inf, name, group[name], "0 or more")
         for name in ("alpha", "momentum"):
             require(0 <= group[name] < 1, name, group[name], "in [0, 1)")
         require(0 < group["eps"] < inf, "eps", group["eps"], "above 0")
 
     def _initial_state(self, parameter: Tensor, group: Group) -> State:
-        state = {"square_avg": torch.full_like(parameter, group["initial_square_avg"])}
+        first = group["initial_square_avg"]
+        state = {"square_avg": torch.full_like(parameter, complex(first, first) if parameter.is_complex() else first)}
         if group["centered"]:
             state["grad_avg"] = torch.zeros_like(parameter)
         if group["momentum"]:
             state["momentum_buffer"] = torch.zeros_like(parameter)
         return state
 
+    def _share_late_state(self) -> None:
+        """A scheduler such as OneCycleLR switches momentum on by itself."""
+        groups = [group for group in self.param_groups if group["momentum"]]
+        late = [p for group in groups for p in group["params"] if "momentum_buffer" not in self.state[p]]
+        for parameter, buffer in zip(late, flat_like(late, shared=True), strict=True):
+            self.state[parameter]["momentum_buffer"] = buffer
+        if late and multiprocessing.parent_process():
+            warnings.warn(
+                "momentum was switched on after this worker started, so its buffer is the worker's own: "
+                "to share it, build SharedRMSprop with momentum above 0",
+                stacklevel=2,
+            )
+
     def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         lr, alpha, eps = group["lr"], group["alpha"], group["eps"]
+        if group.get("weight_decay"):
+            grad = grad.add(parameter, alpha=group["weight_decay"])
         variance = state["square_avg"].mul_(alpha).addcmul_(grad, grad, value=1 - alpha)
         if group["centered"]:
             mean = state["grad_avg"].lerp_(grad, 1 - alpha)

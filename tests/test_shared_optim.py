@@ -1,6 +1,7 @@
 import copy
 import json
 import math
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -163,7 +164,7 @@ def test_adams_step_count_is_shared():
         lambda: SharedAdam(nn.Linear(2, 1).parameters()),
         lambda: SharedRMSprop(nn.Linear(3, 1).parameters()),
         lambda: SharedRMSprop(nn.Linear(2, 1).parameters(), momentum=0.5),
-        lambda: torch.optim.RMSprop(nn.Linear(2, 1).parameters()),
+        lambda: torch.optim.SGD(nn.Linear(2, 1).parameters()),
     ],
 )
 def test_foreign_state_is_refused_and_changes_nothing(other):
@@ -188,5 +189,65 @@ def test_flat_views_keep_their_layout_and_start_on_cache_lines():
 
 
 def test_an_option_of_torchs_that_would_be_ignored_is_refused():
-    with pytest.raises(ValueError, match="no option weight_decay"):
-        SharedAdam([{"params": [torch.nn.Parameter(torch.zeros(1))], "weight_decay": 0.1}])
+    with pytest.raises(ValueError, match="no option maximize"):
+        SharedAdam([{"params": [torch.nn.Parameter(torch.zeros(1))], "maximize": True}])
+
+
+TORCHS_RMSPROP = {"eps": 1e-3, "eps_inside_root": False, "lr_in_momentum": False}
+TWINS = [
+    (SharedAdam, {}, torch.optim.Adam, {}),
+    (SharedAdam, {}, torch.optim.Adam, {"weight_decay": 0.1, "amsgrad": True, "betas": (0.9, 0.5)}),
+    (SharedRMSprop, TORCHS_RMSPROP, torch.optim.RMSprop, {"eps": 1e-3, "weight_decay": 0.1}),
+    (SharedRMSprop, TORCHS_RMSPROP, torch.optim.RMSprop, {"eps": 1e-3, "centered": True, "momentum": 0.5}),
+]
+
+
+def descend(optimizer, steps, scheduler=None):
+    (weights,) = optimizer.param_groups[0]["params"]
+    for step in steps:
+        weights.grad = torch.randn(3, dtype=weights.dtype, generator=torch.Generator().manual_seed(step))
+        optimizer.step()
+        if scheduler:
+            scheduler.step()
+    return weights.detach()
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+@pytest.mark.parametrize("one_cycle", [False, True])
+@pytest.mark.parametrize(("ours", "rule", "theirs", "options"), TWINS)
+def test_it_keeps_torchs_contract(ours, rule, theirs, options, one_cycle, dtype):
+    results = []
+    for kind, own in ((ours, rule), (theirs, {})):
+        optimizer = kind([nn.Parameter(torch.ones(3, dtype=dtype))], lr=0.1, **own | options)
+        scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=9) if one_cycle else None
+        results.append(descend(optimizer, range(8), scheduler))
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("to_torch", [False, True])
+@pytest.mark.parametrize(("ours", "rule", "theirs", "options"), TWINS)
+def test_state_crosses_to_and_from_torchs_optimisers(ours, rule, theirs, options, to_torch):
+    makers = [partial(theirs, lr=0.1, **options), partial(ours, lr=0.1, **rule | options)]
+    source, target = (make([nn.Parameter(torch.ones(3))]) for make in (makers[::-1] if to_torch else makers))
+    target.param_groups[0]["params"][0].data.copy_(descend(source, range(3)))
+    target.load_state_dict(copy.deepcopy(source.state_dict()))
+    torch.testing.assert_close(descend(target, range(3, 6)), descend(source, range(3, 6)))
+    assert to_torch or all(tensor.is_shared() for state in target.state.values() for tensor in state.values())
+
+
+def test_load_hooks_fire():
+    optimizer, calls = SharedAdam([nn.Parameter(torch.ones(3))]), []
+    optimizer.register_load_state_dict_pre_hook(lambda *_: calls.append("before"))
+    optimizer.register_load_state_dict_post_hook(lambda *_: calls.append("after"))
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert calls == ["before", "after"]
+
+
+def test_statistics_never_linger_in_the_denormals_and_the_callers_arithmetic_is_left_alone():
+    torch.set_flush_denormal(False)
+    optimizer = SharedAdam([weights := nn.Parameter(torch.ones(1))], betas=(0.1, 0.1))
+    for gradient in [1.0] + [0.0] * 40:
+        weights.grad = torch.tensor([gradient])
+        optimizer.step()
+    assert optimizer.state[weights]["exp_avg"] == 0  # and not 9e-41
+    assert torch.tensor(1e-30) * 1e-10 > 0
