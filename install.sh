@@ -6,7 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 extra=${1:-tensorboard,plot,video}
 
 # Jobs of one batch may all arrive here at once.
-if command -v flock >/dev/null; then exec 9<install.sh && flock 9 || true; fi
+# NFS locks only a file that is open for writing.
+if command -v flock >/dev/null && [[ -w . ]]; then exec 9>>.install.lock && flock 9 || true; fi
 
 # The path is part of it, since a virtual environment does not survive a move.
 sources=(envs/atari/preprocessing/* envs/atari/console/core/* a3c/engines/native/kernels/*)

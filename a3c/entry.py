@@ -3,22 +3,26 @@
 import contextlib
 import os
 import pickle
+import select
 import signal
 import sys
+import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from a3c.errors import BadInput, RunFailed
-from a3c.own_process import own_process
+from a3c.own_process import forgive_closed_output, leave_despite_threads, own_process
 from a3c.processes.forkserver import ensure_forkserver
 from a3c.processes.signals import Overdue, StopRequest, signal_on_close
 from a3c.supervisor.result import Result
 
 if TYPE_CHECKING:
     from a3c.processes.child import Cluster
+    from a3c.supervisor.supervisor import Listener
 
 
-def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
+def train(given: Mapping[str, Any], stop: StopRequest, listener: "Listener | None" = None) -> Result:
+    forgive_closed_output()
     if given.get("workers") != 0:
         try:
             ensure_forkserver()
@@ -27,7 +31,7 @@ def train(given: Mapping[str, Any], stop: StopRequest) -> Result:
     from a3c.supervisor.launch import prepare
     from a3c.supervisor.supervisor import Supervisor
 
-    return Supervisor(prepare(given, _join_cluster), stop).run()
+    return Supervisor(prepare(given, _join_cluster), stop, listener).run()
 
 
 def _join_cluster(address: str) -> "Cluster":
@@ -39,21 +43,59 @@ def _join_cluster(address: str) -> "Cluster":
     return RayCluster(nodes)
 
 
-def serve(answer_end: int) -> None:
+class _Caller:
+    """The process that called `a3c.run`. It asks for a stop by closing a pipe."""
+
+    def __init__(self, answer_end: int, enough_end: int) -> None:
+        self._answers = os.fdopen(answer_end, "wb", buffering=0)
+        self._enough = select.poll()
+        self._enough.register(enough_end, select.POLLIN)
+        for end in (answer_end, enough_end):
+            os.set_inheritable(end, False)
+
+    def tell(self, answer: object) -> None:
+        content = memoryview(pickle.dumps(answer))
+        with contextlib.suppress(BrokenPipeError):
+            while content:
+                content = content[self._answers.write(content) :]
+
+    def has_had_enough(self) -> bool:
+        return bool(self._enough.poll(0))
+
+
+def serve(answer_end: int, enough_end: int) -> None:
     """Be the interpreter behind `a3c.run`: read a request from standard input, train, and write back the outcome."""
     stop = StopRequest(insists=True)
-    os.set_inheritable(answer_end, False)
-    request = pickle.load(sys.stdin.buffer)
-    signal_on_close(sys.stdin.fileno(), signal.SIGTERM)
-    sys.path[:] = request["path"]
+    caller = _Caller(answer_end, enough_end)
+    own_threads = threading.enumerate()
+    request = _read_request()
     outcome: Result | Exception
     try:
         with own_process():
-            outcome = train(request["given"], stop)
+            given = _without_stock_registration(pickle.loads(request["given"]))
+            outcome = train(given, stop, caller if request["reports"] else None)
     except (BadInput, RunFailed) as error:
         outcome = error
     except Overdue:
         outcome = RunFailed("the run was stopped before it had started")
     stop.acknowledge()
-    with contextlib.suppress(BrokenPipeError), os.fdopen(answer_end, "wb") as stream:
-        pickle.dump(outcome, stream)
+    caller.tell(outcome)
+    leave_despite_threads(0, own_threads)
+
+
+def _read_request() -> dict[str, Any]:
+    request = pickle.load(sys.stdin.buffer)
+    signal_on_close(sys.stdin.fileno(), signal.SIGTERM)
+    sys.path[:] = request["path"]
+    if request["cpus"]:
+        os.sched_setaffinity(0, request["cpus"])
+    return request
+
+
+def _without_stock_registration(given: dict[str, Any]) -> dict[str, Any]:
+    """Drop the caller's entry for the task if this interpreter has the same, so that a command can resume the run."""
+    from a3c.tasks.registration import registration_of
+
+    if "env_spec" in given and given["env_spec"].description == repr(registration_of(given["env"])):
+        del given["env_spec"]
+    return given

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from a3c.cli import Arguments, run_command
 from a3c.cli.agent_flags import add_agent, load_agent
 from a3c.config import values
+from a3c.wording import score_text
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -45,16 +46,16 @@ def _evaluate(options: argparse.Namespace) -> None:
     )
 
     with contextlib.redirect_stdout(sys.stderr):
-        scores = agent.evaluate(options.episodes, seed=options.seed, greedy=greedy, device=device)
+        scores, info = agent.play(options.episodes, seed=options.seed, greedy=greedy, device=device)
     mean, deviation = statistics.fmean(scores), statistics.pstdev(scores)
     if options.json:
         details = {"steps": agent.steps, "seed": options.seed, "greedy": greedy, "device": device, "task": task}
+        details |= {"info": info} if info else {}
         details |= {"emulator": agent.emulator.name} if agent.emulator else {}
         print(json.dumps({"mean": mean, "std": deviation, "scores": scores} | details))
     else:
-        print(
-            f"mean {mean:,.1f} over {len(scores)} episodes (std {deviation:,.1f}, {min(scores):g} to {max(scores):g})"
-        )
+        spread = f"std {score_text(deviation)}, {min(scores):g} to {max(scores):g}"
+        print(f"mean {score_text(mean)} over {len(scores)} episodes ({spread})")
 
 
 if __name__ == "__main__":

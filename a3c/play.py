@@ -48,15 +48,18 @@ class _Game:
     def __init__(self, agent: "Agent", options: argparse.Namespace) -> None:
         self._agent, self._options = agent, options
         self._env = agent.make_env("rgb_array")
-        self.fps = 60 // agent.spec.frame_skip if agent.spec.atari else self._env.metadata.get("render_fps", 30)
+        task_fps = 60 if agent.spec.atari else self._env.metadata.get("render_fps") or 30
+        self.fps = task_fps / agent.spec.frame_skip
         self.score, self.steps, self.over = 0.0, 0, False
 
     def frames(self) -> Iterator[Any]:
         from a3c.user_code import blame
+        from envs.masks import MaskReader
 
         agent, options = self._agent, self._options
         with self._env as env:
-            observation, _ = env.reset(seed=options.seed)
+            observation, info = env.reset(seed=options.seed)
+            masks = MaskReader(env, agent.config.action_mask, agent.spec.choices) if agent.spec.masked else None
             agent.reset(options.seed)
             while True:
                 if self.steps % options.speed == 0 or self.over:
@@ -67,8 +70,12 @@ class _Game:
                     yield frame
                 if self.over or self.steps >= options.length * self.fps * options.speed:
                     return
-                observation, reward, terminated, truncated, _ = env.step(agent.act(observation, greedy=options.greedy))
-                self.score, self.steps, self.over = self.score + float(reward), self.steps + 1, terminated or truncated
+                mask = masks.read(observation, info) if masks else None
+                action = agent.act(observation, greedy=options.greedy, mask=mask)
+                observation, reward, terminated, truncated, info = env.step(action)
+                self.score += float(reward)
+                self.steps += 1
+                self.over = terminated or truncated
 
 
 if __name__ == "__main__":

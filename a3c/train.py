@@ -12,9 +12,12 @@ _USAGE = "%(prog)s [--env ID] [--workers N] [--SETTING X ...]"
 
 def main(words: Sequence[str] | None = None) -> int:
     stop = StopRequest(insists=True)  # first, so that a signal during the slow imports also ends in a checkpoint
-    status = run_command(lambda: _train(words, stop))
-    stop.acknowledge()
-    return 128 + stop.signal if stop.signal and status not in (1, 2) else status
+
+    def final_status(status: int) -> int:
+        stop.acknowledge()
+        return 128 + stop.signal if stop.signal and status not in (1, 2) else status
+
+    return run_command(lambda: _train(words, stop), final_status)
 
 
 def _train(words: Sequence[str] | None, stop: StopRequest) -> None:

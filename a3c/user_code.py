@@ -20,16 +20,23 @@ class Portable:
     It is unpickled on first use, so a process can apply the guard before the object's imports run.
     """
 
+    description = ""  # of the original
+
     def __init__(self, name: str, original: object) -> None:
         import cloudpickle
 
         self._name = name
+        self.description = repr(original)
         try:
             self._pickled = cloudpickle.dumps(original)
         except Exception as error:
             raise BadInput(
                 f"{name} cannot be sent to the workers ({error}): make such things inside it, not before it"
             ) from None
+
+    @property
+    def digest(self) -> int:
+        return hash(self._pickled)
 
     def load(self) -> Any:
         with blame(f"loading {self._name}"):
@@ -48,7 +55,11 @@ def import_named(name: str) -> Any:
 
 
 def refuse_hidden(module: str) -> None:
-    if module.partition(".")[0] == "envs" and module != "envs.probes" and (theirs := hidden_envs()):
+    if (
+        module.partition(".")[0] == "envs"
+        and module not in ("envs.probes", "envs.control")
+        and (theirs := hidden_envs())
+    ):
         raise BadInput(f"{theirs} is hidden by hogwild-a3c's own package `envs`: rename it")
 
 

@@ -15,7 +15,7 @@ class Actions:
     """`choices` and `controls` are those of `TaskSpec`."""
 
     def __init__(self, space: spaces.Space) -> None:
-        self._space: Any = space
+        self.space: Any = space
         self.choices: tuple[int, ...] = ()
         self.controls = 0
         if isinstance(space, spaces.Discrete):
@@ -26,26 +26,25 @@ class Actions:
             self.choices = (2,) * math.prod(space.shape)
         elif isinstance(space, spaces.Box):
             self.controls = space.low.size
-            self._low, self._high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
-            self._centre, self._radius = np.array(list(map(_span, self._low.tolist(), self._high.tolist()))).T.reshape(
-                2, -1
-            )
-            self._whole = space.low.dtype.kind != "f"
+            self.low, self.high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
+            spans = [_span(low, high) for low, high in zip(self.low.tolist(), self.high.tolist(), strict=True)]
+            self.centre, self.radius = np.reshape(spans, (-1, 2)).T
+            self.whole = space.low.dtype.kind != "f"
             # Past these a cast would overflow, or a float64 could not tell neighbouring integers apart.
-            largest = 2.0**53 if self._whole else float(np.finfo(space.low.dtype).max)
-            self._low, self._high = self._low.clip(-largest), self._high.clip(None, largest)
+            largest = 2.0**53 if self.whole else float(np.finfo(space.low.dtype).max)
+            self.low, self.high = self.low.clip(-largest), self.high.clip(None, largest)
         if not self.choices and not self.controls:
             raise TaskError(
                 f"the action space {space} is not supported; Discrete, MultiDiscrete, MultiBinary and Box are"
             )
 
     def decode(self, action: Action) -> Any:
-        space = self._space
+        space = self.space
         if self.controls:
-            wanted = np.asarray(action) * self._radius + self._centre
+            wanted = np.asarray(action) * self.radius + self.centre
             if math.isnan(wanted.sum()):
-                wanted = np.where(np.isnan(wanted), self._centre, wanted)
-            wanted = np.minimum(np.maximum(wanted.round() if self._whole else wanted, self._low), self._high)
+                wanted = np.where(np.isnan(wanted), self.centre, wanted)
+            wanted = np.minimum(np.maximum(wanted.round() if self.whole else wanted, self.low), self.high)
             return wanted.astype(space.dtype).reshape(space.shape)
         if isinstance(space, spaces.Discrete):
             return self._start + action  # type: ignore[operator]
@@ -53,9 +52,9 @@ class Actions:
 
     def __str__(self) -> str:
         if not self.controls:
-            return str(self._space)
-        bounded = (self._high / 2 - self._low / 2 < WIDEST_RANGE / 2).all()
-        return f"{self._space}, {'scaled and clipped to its bounds' if bounded else 'unscaled where it has no bounds'}"
+            return str(self.space)
+        bounded = (self.high / 2 - self.low / 2 < WIDEST_RANGE / 2).all()
+        return f"{self.space}, {'scaled and clipped to its bounds' if bounded else 'unscaled where it has no bounds'}"
 
 
 def _span(low: float, high: float) -> tuple[float, float]:

@@ -1,5 +1,6 @@
-"""A Gymnasium environment as a `Task`."""
+"""A Gymnasium environment as a `Task`, and several as `Lanes`."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -7,61 +8,154 @@ import numpy as np
 
 from envs.actions import Actions
 from envs.atari.names import unknown_id_message
-from envs.atari.wrapped import Piped, caveats_of, emulator_of
+from envs.atari.wrapped import Piped, emulator_of
+from envs.caveats import caveats_of
+from envs.infos import numbers_in
+from envs.lanes import Ending, TaskLanes
+from envs.masks import MaskReader
 from envs.observations import Observations
 from envs.task import Action, Outcome, TaskError, TaskSpec
 
+OLD_GYM_REMEDY = "for a task of the old `gym`, install shimmy and wrap it in shimmy's GymV21CompatibilityV0"
 
-def make_gym_env(env_id: Any, **options: Any) -> gymnasium.Env:
+
+def make_gym_env(env_id: Any, /, **options: Any) -> gymnasium.Env:
     """`gymnasium.make`, with its failures put in one line."""
     try:
         return gymnasium.make(env_id, **{"disable_env_checker": True} | options)
     except gymnasium.error.UnregisteredEnv:
-        raise TaskError(unknown_id_message(env_id.rpartition(":")[2])) from None
+        raise TaskError(unknown_id_message(env_id)) from None
     except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
-        raise TaskError(f"cannot make {getattr(env_id, 'id', env_id)}: {error}") from None
+        remedy = f"; {OLD_GYM_REMEDY}" if "<class 'gym." in str(error) or "`gym.Env`" in str(error) else ""
+        raise TaskError(f"cannot make {getattr(env_id, 'id', env_id)}: {error}{remedy}") from None
+
+
+class _OwnScore(gymnasium.Wrapper):
+    """Sums the rewards beneath the wrappers that only training has."""
+
+    score = 0.0
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self.score = 0.0
+        return self.env.reset(**options)
+
+    def step(self, action: Any) -> Any:
+        stepped = self.env.step(action)
+        self.score += np.asarray(stepped[1]).item()
+        return stepped
 
 
 class GymTask:
-    """Takes what `ensure_pipeline` returns, so that no Atari game can come here without that check."""
+    """Takes what `ensure_pipeline` returns, so that no Atari game can come here without that check.
+
+    action_mask: "auto", "off" or a key. With a mask, `mask` holds the present one.
+    grids: whether small grids stay images.
+    train_wrappers: puts wrappers around the task that may change its rewards, but not its spaces or its score.
+    """
 
     preprocess_seconds = 0.0  # too little to be worth timing apart from the environment
 
-    def __init__(self, piped: Piped, rng: np.random.Generator) -> None:
-        self._env = env = piped.env
-        self._observations, self._actions = Observations(env.observation_space), Actions(env.action_space)
+    def __init__(
+        self,
+        piped: Piped,
+        rng: np.random.Generator,
+        *,
+        action_mask: str = "off",
+        grids: bool = False,
+        train_wrappers: Callable[[gymnasium.Env], gymnasium.Env] | None = None,
+    ) -> None:
+        env = self._env = piped.env
+        self._own_score = None
+        if train_wrappers:
+            self._own_score = _OwnScore(env)
+            self._env = train_wrappers(self._own_score)
+            if (self._env.observation_space, self._env.action_space) != (env.observation_space, env.action_space):
+                raise TaskError("--train-wrappers must keep the spaces, since evaluation plays without them")
+        self.actions = Actions(env.action_space)
+        self._masks = None if action_mask == "off" else MaskReader(self._env, action_mask, self.actions.choices)
+        if self._masks and not self.actions.choices:
+            raise TaskError(f"--action-mask needs discrete actions, but this task has {env.action_space}")
+        mask_key = self._masks.key if self._masks else ""
+        self.encoding = Observations(env.observation_space, grids=grids, mask_key=mask_key)
         self._seed: int | None = int(rng.integers(2**31))
-        self._ale, self._lives = emulator_of(env), 0
+        self._ale = emulator_of(env)
+        self._lives = 0
+        self.info: Any = {}  # of the last `reset` or `step`
         self.spec = TaskSpec(
-            shape=self._observations.shape,
-            dtype=self._observations.dtype,
-            choices=self._actions.choices,
-            controls=self._actions.controls,
+            shape=self.encoding.shape,
+            dtype=self.encoding.dtype,
+            choices=self.actions.choices,
+            controls=self.actions.controls,
             frame_skip=piped.frame_skip,
             stack=piped.stack,
             atari=piped.atari,
             caveats=caveats_of(env),
-            pipeline=f"{' > '.join([*piped.stages, str(self._observations)])}; actions {self._actions}",
+            pipeline=f"{' > '.join([*piped.stages, str(self.encoding)])}; actions {self.actions}",
+            masked=self._masks is not None,
         )
         self.observation = np.zeros(self.spec.shape, self.spec.dtype)
+        self.mask = np.ones(sum(self.spec.choices), bool)
 
     def reset(self) -> float:
-        started = self._env.reset(seed=self._seed)
+        started = self._first_reset() if self._seed is not None else self._env.reset(seed=None)
         if not isinstance(started, tuple) or len(started) != 2:
-            raise TaskError("the environment's reset must return (observation, info), as Gymnasium's do")
-        self._seed, self._lives = None, self._ale.lives() if self._ale else 0
-        self._observations.encode(started[0], self.observation)
+            raise TaskError(f"the environment's reset must return (observation, info); {OLD_GYM_REMEDY}")
+        observation, self.info = started
+        self._lives = self._ale.lives() if self._ale else 0
+        self.encoding.encode(observation, self.observation)
+        if self._masks:
+            self.mask[:] = self._masks.read(observation, self.info)
         return 0.0
 
     def step(self, action: Action) -> Outcome:
-        stepped = self._env.step(self._actions.decode(action))
+        stepped = self._env.step(self.actions.decode(action))
         if not isinstance(stepped, tuple | list) or len(stepped) != 5 or stepped[1] is None:
-            raise TaskError("the environment's step must return (observation, reward, terminated, truncated, info)")
-        observation, reward, terminated, truncated, _ = stepped
-        self._observations.encode(observation, self.observation)
-        lives_before, self._lives = self._lives, self._ale.lives() if self._ale else 0
+            raise TaskError(
+                "the environment's step must return (observation, reward, terminated, truncated, info); "
+                + OLD_GYM_REMEDY
+            )
+        observation, reward, terminated, truncated, self.info = stepped
+        self.encoding.encode(observation, self.observation)
+        if self._masks:
+            self.mask[:] = self._masks.read(observation, self.info, ended=bool(terminated or truncated))
+        life_lost = False
+        if self._ale:
+            life_lost = self._ale.lives() < self._lives
+            self._lives = self._ale.lives()
         reward = reward.item() if isinstance(reward, np.ndarray) else reward
-        return Outcome(float(reward), bool(terminated), bool(truncated and not terminated), self._lives < lives_before)
+        return Outcome(float(reward), bool(terminated), bool(truncated and not terminated), life_lost)
+
+    def ending(self) -> Ending:
+        return Ending(numbers_in(self.info), self._own_score.score if self._own_score else None)
+
+    def unused_mask(self) -> str:
+        """Say where the task has a mask that is not being used; empty if it has none. Call it after `reset`."""
+        reader = MaskReader(self._env, "auto", self.spec.choices)
+        return reader.source if not self._masks and self.spec.choices and reader.find(self.info) else ""
 
     def close(self) -> None:
         self._env.close()
+
+    def _first_reset(self) -> Any:
+        """An emulator always has a seed, so if a wrapper drops ours, every lane would play the same games."""
+        seed, self._seed = self._seed, None
+        game = self._env.unwrapped
+        stream = game.np_random if self._ale else None
+        started = self._env.reset(seed=seed)
+        if stream is None or game.np_random is not stream:
+            return started
+        game.reset(seed=seed)
+        return self._env.reset()
+
+
+class GymLanes(TaskLanes):
+    def __init__(self, tasks: Sequence[GymTask]) -> None:
+        super().__init__(tasks)
+        self._gym_tasks = tasks
+        if self.spec.masked:
+            self.masks = np.stack([task.mask for task in tasks])
+            for task, row in zip(tasks, self.masks, strict=True):
+                task.mask = row
+
+    def ending(self, lane: int) -> Ending:
+        return self._gym_tasks[lane].ending()

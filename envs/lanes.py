@@ -1,11 +1,16 @@
 """Several copies of one task that step together. Training and evaluation both play through this interface."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from time import monotonic
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from envs.task import Task, TaskSpec
+
+_SLOW_CLOSE_SECONDS = 0.1
 
 
 class Step(NamedTuple):
@@ -28,11 +33,19 @@ class Step(NamedTuple):
         )
 
 
+class Ending(NamedTuple):
+    """What more there is to know of an episode that has just ended."""
+
+    info: dict[str, float]  # the numbers that the task reported
+    score: float | None = None  # the task's own, if wrappers that only training has changed the rewards
+
+
 class Lanes(Protocol):
     """`count` copies of a task, each with episodes and a random stream of its own."""
 
     spec: TaskSpec
     count: int
+    masks: np.ndarray | None  # bool [lanes, options]: the legal actions after the last `reset` or `step`
 
     @property
     def preprocess_seconds(self) -> float:
@@ -44,6 +57,9 @@ class Lanes(Protocol):
     def step(self, actions: np.ndarray, out: Step, playing: np.ndarray | None = None) -> None:
         """Play an action in each lane, or only where `playing` is true. A lane that ends waits for `reset`."""
 
+    def ending(self, lane: int) -> Ending:
+        """Call it after a lane's episode has ended, and before its `reset`."""
+
     def close(self) -> None: ...
 
 
@@ -54,6 +70,7 @@ class TaskLanes:
         self.tasks = tasks
         self.spec = tasks[0].spec
         self.count = len(tasks)
+        self.masks: np.ndarray | None = None
 
     @property
     def preprocess_seconds(self) -> float:
@@ -72,6 +89,20 @@ class TaskLanes:
                 rewards[lane], terminated[lane], truncated[lane], life_lost[lane] = task.step(action)
                 observations[lane] = task.observation
 
+    def ending(self, lane: int) -> Ending:
+        return Ending({})
+
     def close(self) -> None:
-        for task in self.tasks:
-            task.close()
+        """Close every task, even if one raises. A slow `close` mostly waits for a simulator, so those wait together."""
+        first, *others = self.tasks
+        began = monotonic()
+        try:
+            first.close()
+        finally:
+            if others and monotonic() - began > _SLOW_CLOSE_SECONDS:
+                with ThreadPoolExecutor(len(others)) as threads:
+                    list(threads.map(lambda task: task.close(), others))
+            else:
+                with ExitStack() as closing:
+                    for task in others:
+                        closing.callback(task.close)

@@ -33,6 +33,7 @@ class TaskSpec:
     atari: bool = field(default=False, compare=False)
     pipeline: str = field(default="", compare=False)  # from the raw environment to an observation, in words
     caveats: tuple[str, ...] = field(default=(), compare=False)  # what its user should be warned of
+    masked: bool = field(default=False, compare=False)  # each observation comes with a mask of the legal actions
 
     @property
     def is_image(self) -> bool:
@@ -56,10 +57,16 @@ class TaskSpec:
     def newest_frame(self, observations: np.ndarray) -> np.ndarray:
         return observations[..., -1] if self.stack > 1 else observations
 
-    def random_action(self, rng: np.random.Generator) -> Action:
+    def random_action(self, rng: np.random.Generator, mask: np.ndarray | None = None) -> Action:
         if self.controls:
             return rng.uniform(-1, 1, self.controls).tolist()
-        picks = rng.integers(self.choices).tolist()
+        if mask is None:
+            picks = rng.integers(self.choices).tolist()
+        else:
+            picks = [
+                rng.choice(np.flatnonzero(part)).item()
+                for part in np.split(mask, np.cumsum(self.choices[:-1], dtype=int))
+            ]
         return picks if len(picks) > 1 else picks[0]
 
     def __str__(self) -> str:

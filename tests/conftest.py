@@ -7,14 +7,15 @@ from a3c.processes.signals import STOP_SIGNALS
 
 force_single_thread()
 
-# The tests run in two queues. Those that start the most processes share one, so that they never starve each other.
-CROWDED = ("test_api", "test_faults", "test_ray")
+# The tests that start the most processes run one after another, so that they never starve each other.
+CROWDED = ("test_api", "test_faults", "test_guests", "test_ray")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("crowded" if item.path.stem in CROWDED else "rest"))
+        if item.path.stem in CROWDED:
+            item.add_marker(pytest.mark.xdist_group("crowded"))
 
 
 @pytest.fixture

@@ -16,8 +16,9 @@ STORE_A, LOAD_RAM = 0x85, 0xA5
 
 def differences(ale, machines, lane=0):
     found = [f"RAM {address + 128:#x}" for address in np.flatnonzero(ale.getRAM() != machines.ram(lane))]
-    rows, columns = np.nonzero(ale.getScreen() != machines.screen(lane))
-    if len(rows):
+    wrong = ale.getScreen() != machines.screen(lane)
+    if wrong.any():
+        rows, columns = np.nonzero(wrong)
         found.append(f"{len(rows)} pixels from row {rows[0]}, column {columns[0]}")
     return found
 

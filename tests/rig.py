@@ -9,7 +9,8 @@ from a3c.config import Config
 from a3c.engines import make_engine
 from a3c.entry import train
 from a3c.rollouts.collector import Collector
-from a3c.tasks.making import make_task, sample_task
+from a3c.tasks.making import make_task
+from a3c.tasks.trial import sample_task
 from a3c.trainers.learner import Learner
 from a3c.trainers.parts import make_normalisers, make_optimizer
 from envs.lanes import TaskLanes
@@ -64,4 +65,4 @@ def run_here(folder, **settings):
     """A whole run with no processes, so that it is repeatable and a test can break its parts."""
     gc.collect()  # an earlier run holds its folder's lock for as long as it exists
     given = Config(**{"workers": 0, "eval_every": 0, "run_dir": folder} | settings).given
-    return train(given, SimpleNamespace(signal=None, acknowledge=lambda: None))
+    return train(given, SimpleNamespace(signal=None, acknowledge=lambda: None, take_over=lambda: None))

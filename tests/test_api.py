@@ -72,7 +72,14 @@ def test_a_notebook_runs_its_own_classes_repeatedly_and_is_left_as_it_was(tmp_pa
 
 @pytest.mark.parametrize(
     ("name", "said"),
-    [("own_env", "in 20 of 20 episodes"), ("own_model", "reached the target score"), ("own_loop", "y = 3.00 x -1.00")],
+    [
+        ("own_env", "in 20 of 20 episodes"),
+        ("own_model", "reached the target score"),
+        ("own_loop", "y = 3.00 x -1.00"),
+        ("async_ppo", "reached the target score"),
+        ("auxiliary_loss", "reached the target score"),
+        ("tune", "lr 1e-06: pruned"),
+    ],
 )
 def test_the_examples_learn(tmp_path, name, said):
     assert said in python(EXAMPLES / f"{name}.py", cwd=tmp_path)

@@ -1,6 +1,6 @@
 """The built-in console plays every game that it offers exactly as ale-py does.
 
-With A3C_ALL_GAMES=1 each game is played for over 200,000 frames, which takes half a minute a game.
+With A3C_ALL_GAMES=1 each game is played for over 200,000 frames, which takes about a minute a game.
 """
 
 import os

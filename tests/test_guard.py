@@ -39,3 +39,9 @@ def test_importing_changes_no_global_state_and_each_package_stands_alone():
         "assert state() == before",
     )
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("order", [(GUARD, IMPORTS), (IMPORTS, GUARD)])
+def test_openmp_does_not_bind_the_run_to_one_core(order):
+    done = python("import os; os.environ['OMP_PROC_BIND'] = 'close'", *order, "print(os.sched_getaffinity(0))")
+    assert done.stdout == f"{os.sched_getaffinity(0)}\n", done.stderr

@@ -143,6 +143,7 @@ def test_the_kernels_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
     observations = np.zeros((1, 2, 28, 28, 4), np.uint8)
     engine.forward(observations)
     engine.backward(np.ones((1, 2, 3), "f"), np.ones((1, 2), "f"), observations=observations)
+    engine.gradients(0)
     engine.apply(optimizer, np.ones(2))
 
     assert set(calls) == {name for name in dir(load_kernels()) if not name.startswith("_")}

@@ -28,7 +28,7 @@ ORDER = [
     "a3c.tasks a3c.processes a3c.engines",
     "a3c.models a3c.algorithms a3c.config a3c.seeds",
     "a3c.user_code a3c.own_process",
-    "a3c.errors a3c.guard a3c.own_envs",
+    "a3c.errors a3c.guard a3c.own_envs a3c.wording",
     "envs shared_optim",
 ]
 PARITY_ORDER = [

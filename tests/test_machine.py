@@ -12,7 +12,7 @@ import psutil
 import pytest
 import torch
 from live import Live, command
-from rig import run_here
+from rig import Rig, run_here
 
 from a3c.config import Config
 from a3c.errors import BadInput
@@ -55,7 +55,8 @@ def fake_root(root, files):
             "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "350000",
             "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
             "sys/fs/cgroup/memory/memory.limit_in_bytes": "1000",
-            "sys/fs/cgroup/memory/memory.usage_in_bytes": "500",
+            "sys/fs/cgroup/memory/memory.usage_in_bytes": "900",
+            "sys/fs/cgroup/memory/memory.stat": "inactive_file 1\ntotal_inactive_file 300\ntotal_active_file 100",
             "sys/fs/cgroup/pids/pids.max": "10",
         },
     ],
@@ -77,6 +78,19 @@ def test_slurm_hyper_threads_and_numa_are_read(tmp_path, monkeypatch):
         }
     machine = inspect_machine(fake_root(tmp_path, files), {"SLURM_CPUS_PER_TASK": "2", "SLURM_MEM_PER_NODE": "64"})
     assert (machine.cores, machine.usable_cores, machine.memory) == (((0, 4), (2,), (1, 5)), 2, 64 * MIB)
+
+
+def test_slurms_memory_for_each_cpu_is_read(tmp_path):
+    assert inspect_machine(tmp_path, {"SLURM_CPUS_ON_NODE": "4", "SLURM_MEM_PER_CPU": "10"}).memory == 40 * MIB
+
+
+def test_the_shared_state_of_a_thousand_actors_can_be_handed_to_a_child():
+    rig = Rig("native", env="CartPole-v1", algorithm="impala", envs_per_worker=1)
+    shared = rig.config.trainer.share(rig.config, rig.spec, rig.model, [1] * 1024)
+    child = torch.multiprocessing.get_context("forkserver").Process(target=id, args=(shared,))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize(

@@ -244,7 +244,7 @@ HARMLESS = {  # both sides' options, then B's own, then how B's trace is rewritt
     "torch's RMSprop": ({"optimizer": torch_rmsprop()}, {"optimizer": rmsprop(eps_inside_root=False)} | RESTATED, []),
     "RMSprop with a tiny epsilon": ({"optimizer": torch_rmsprop(eps=1e-8, lr=1e-3)}, DOUBLE, []),
     "torch's Adam": ({"optimizer": adam(), "steps": 8}, {"optimizer": partial(SharedAdam, lr=3e-3)} | RESTATED, []),
-    "fused Adam": ({"optimizer": adam()}, {"optimizer": adam(fused=True)}, []),
+    "fused Adam": ({"optimizer": adam()}, {"optimizer": adam(fused=True)} | RESTATED, []),
     "SGD with momentum": ({"optimizer": partial(optim.SGD, lr=0.01, momentum=0.9), "steps": 8}, DOUBLE, []),
     "a learning rate below rounding": ({"optimizer": partial(optim.SGD, lr=1e-8)}, DOUBLE, []),
     "a gradient that is zero on paper": (

@@ -142,7 +142,7 @@ def test_the_replay_gives_back_exactly_the_newest_steps(settings):
         (before.tobytes(), action, o.reward, not (o.terminated or o.life_lost), after.tobytes())
         for before, action, o, after in played.steps
     ]
-    drawn = {(b.tobytes(), *rest, a.tobytes()) for b, *rest, a in zip(*replay.sample((1000,), rng), strict=True)}
+    drawn = {(b.tobytes(), *rest, a.tobytes()) for b, *rest, a in zip(*replay.sample((1000,), rng)[:5], strict=True)}
     assert set(keys[-60:]) <= drawn <= set(keys[-70:])
     arrays = (value for value in vars(replay).values() if isinstance(value, np.ndarray))
     assert sum(array.nbytes for array in arrays) == 70 * bytes_per_step(played.spec) <= 70 * 7100

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from a3c.algorithms.algorithm import Loss
-from a3c.algorithms.distributions import Distribution
+from a3c.algorithms.distributions import Distribution, Gaussian
 from a3c.algorithms.returns import generalised_advantages
 from a3c.algorithms.rollout import Rollout
 
@@ -28,6 +28,9 @@ class ActorCritic:
 
     def value(self, *, outputs: np.ndarray, target_outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return outputs[..., -1]
+
+    def distribution(self, outputs: Tensor) -> torch.distributions.Distribution:
+        return self.policy.as_torch(outputs[..., :-1])  # type: ignore[attr-defined]
 
     def targets(self, log_probs: Tensor, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
         """Return the value's targets and the policy's advantages, given the log-probabilities of the actions."""
@@ -55,4 +58,8 @@ class ActorCritic:
             "return": float(returns.sum()),
             "return_squared": float(np.vdot(returns, returns)),
         }
+        sums["value"] = sums["return"] - sums["value_error"]
+        if isinstance(self.policy, Gaussian):
+            sums["deviation"] = float(self.policy.deviations(rollout.outputs[..., :-1]).mean(axis=-1).sum())
+            sums["deviation_steps"] = returns.size
         return Loss(total, sums)

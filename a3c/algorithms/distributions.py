@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, distributions
 from torch.nn.functional import softplus
 
 
@@ -37,6 +37,9 @@ class Categorical:
         log_probs = outputs.log_softmax(-1).clamp(min=-1e30)
         return log_probs.gather(-1, actions[..., None])[..., 0], -(log_probs.exp() * log_probs).sum(-1)
 
+    def as_torch(self, outputs: Tensor) -> distributions.Distribution:
+        return distributions.Categorical(logits=outputs)
+
 
 class MultiCategorical:
     """Independent picks. Their logits lie end to end, and are padded to a table with options that are never picked."""
@@ -53,9 +56,14 @@ class MultiCategorical:
         return np.where(self._padding[np.arange(len(self._table)), picks] == 0, picks, 0)  # a NaN can win anywhere
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        table = outputs[..., torch.from_numpy(self._table)] + torch.from_numpy(self._padding)
-        log_probs, entropies = self._each.log_prob_and_entropy(table, actions)
+        log_probs, entropies = self._each.log_prob_and_entropy(self._as_table(outputs), actions)
         return log_probs.sum(-1), entropies.sum(-1)
+
+    def as_torch(self, outputs: Tensor) -> distributions.Distribution:
+        return distributions.Independent(distributions.Categorical(logits=self._as_table(outputs)), 1)
+
+    def _as_table(self, outputs: Tensor) -> Tensor:
+        return outputs[..., torch.from_numpy(self._table)] + torch.from_numpy(self._padding)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +83,16 @@ class Gaussian:
         return 2 * self.controls
 
     def sample(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        mean, x = outputs[..., : self.controls], outputs[..., self.controls :]
-        if rng is None:
-            return mean
-        x = x.clip(None, self._span + 20)  # where the difference is level, and before rounding eats it
-        variance = self.min_std**2 + (np.logaddexp(0, x) - np.logaddexp(0, x - self._span))
-        return mean + np.sqrt(variance) * rng.standard_normal(mean.shape, np.float32)
+        mean = outputs[..., : self.controls]
+        return mean if rng is None else mean + self.deviations(outputs) * rng.standard_normal(mean.shape, np.float32)
+
+    def deviations(self, outputs: np.ndarray) -> np.ndarray:
+        x = outputs[..., self.controls :].clip(None, self._span + 20)  # where it is level, and before rounding eats it
+        return np.sqrt(self.min_std**2 + (np.logaddexp(0, x) - np.logaddexp(0, x - self._span)))
+
+    def as_torch(self, outputs: Tensor) -> distributions.Distribution:
+        deviations = torch.from_numpy(self.deviations(outputs.detach().numpy()))
+        return distributions.Independent(distributions.Normal(outputs[..., : self.controls], deviations), 1)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         mean, x = outputs.chunk(2, dim=-1)

@@ -33,9 +33,18 @@ class QLearning:
     def value(self, *, outputs: np.ndarray, target_outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The target network values an action: its own best, the one taken (Sarsa), or the online network's best."""
         if self.rule in ("one-step-q", "n-step-q"):
-            return target_outputs.max(-1)
-        valued = actions if self.rule == "sarsa" else outputs.argmax(-1)
-        return np.take_along_axis(target_outputs, valued[..., None], axis=-1)[..., 0]
+            values = target_outputs.max(-1)
+        else:
+            valued = actions if self.rule == "sarsa" else outputs.argmax(-1)
+            values = np.take_along_axis(target_outputs, valued[..., None], axis=-1)[..., 0]
+        return np.where(values == -np.inf, 0, values)  # a game's end may allow no move, and 0 times -inf is NaN
+
+    def distribution(self, outputs: Tensor) -> torch.distributions.Categorical:
+        """Return the ε-greedy policy, for an ε that all lanes share."""
+        allowed = outputs != -torch.inf
+        best = functional.one_hot(outputs.argmax(-1), outputs.shape[-1])
+        chance = float(np.mean(self.epsilon))
+        return torch.distributions.Categorical((1 - chance) * best + chance * allowed / allowed.sum(-1, keepdim=True))
 
     def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
         """Half the squared error; for Double DQN, Huber's loss, which clips the error's gradient to ±1."""

@@ -15,6 +15,8 @@ class Experience(NamedTuple):
     truncated: np.ndarray  # bool [T, B]
     life_lost: np.ndarray  # bool [T, B]
     final_observations: dict[tuple[int, int], np.ndarray]  # of each episode that ended, by its last (step, lane)
+    masks: np.ndarray | None  # bool [T + 1, B, options]: the legal actions at each of the observations
+    final_masks: dict[tuple[int, int], np.ndarray]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,8 @@ class Rollout:
     observations: np.ndarray | None = None  # [T, B, ...]: what the network got before each step
     bootstrap_observations: np.ndarray | None = None  # [B, ...]: what it got after the last step
     state: np.ndarray | None = None  # [B, state_size]: its recurrent state before the first step
+    masks: np.ndarray | None = None  # bool [T, B, options]: the legal actions, if the task says
+    drawn_next_observations: np.ndarray | None = None  # for steps from a replay, which do not follow each other
     experience: Experience | None = None  # only a rollout that has just been played has one
 
     def __post_init__(self) -> None:
@@ -46,6 +50,14 @@ class Rollout:
             shapes.add(self.observations.shape[:2])
         if len(shapes) > 1:
             raise ValueError(f"a rollout's arrays must all begin with [T, B], but it has {sorted(shapes)}")
+
+    @property
+    def next_observations(self) -> np.ndarray:
+        """[T, B, ...]: what the network got after each step. After an episode's end, that is the next one's first."""
+        if self.drawn_next_observations is not None:
+            return self.drawn_next_observations
+        assert self.observations is not None and self.bootstrap_observations is not None
+        return np.concatenate([self.observations[1:], self.bootstrap_observations[None]])
 
     def lane(self, index: int) -> "Rollout":
         """Return one lane as a rollout of its own, without the experience."""

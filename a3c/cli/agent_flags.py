@@ -1,6 +1,8 @@
 """The arguments of the commands that take a saved agent."""
 
 import argparse
+import sys
+import warnings
 from typing import TYPE_CHECKING
 
 from a3c.cli.arguments import Arguments
@@ -14,6 +16,7 @@ _CHANGES = {
     "env_kwargs": "keywords for the environment's constructor, instead of the saved ones",
     "wrappers": "the run's wrappers, which must be named again because a checkpoint never runs code",
     "model": "the run's module:factory, which must be named again because a checkpoint never runs code",
+    "algorithm": "the run's module:Trainer, which must be named again because a checkpoint never runs code",
     "max_frames": "cut a game short after this many frames, instead of at the saved limit",
     "eval_emulator": "score an Atari game on ale (ale-py, the default) or on builtin, which is faster",
 }
@@ -35,4 +38,8 @@ def load_agent(options: argparse.Namespace) -> "Agent":
     from a3c.evaluation.agent import Agent
 
     changes = {name: getattr(options, name) for name in _CHANGES}
-    return Agent(options.agent, **{name: value for name, value in changes.items() if value is not None})
+    with warnings.catch_warnings(record=True) as caught:
+        agent = Agent(options.agent, **{name: value for name, value in changes.items() if value is not None})
+    for warning in caught:
+        print(f"warning: {warning.message}", file=sys.stderr)
+    return agent

@@ -4,15 +4,21 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Callable, Collection
+import threading
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from a3c.errors import BadInput, RunFailed
-from a3c.own_process import own_process
+from a3c.own_process import leave_despite_threads, own_process
 
 
-def run_command(body: Callable[[], int | None]) -> int:
+def run_command(body: Callable[[], int | None], final_status: Callable[[int], int] = int) -> int:
     """Run a command's body, and turn the way it ends into a message and an exit status."""
+    own_threads = threading.enumerate()
+    return leave_despite_threads(final_status(_status_of(body)), own_threads)
+
+
+def _status_of(body: Callable[[], int | None]) -> int:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -37,3 +43,12 @@ def check_output(file: str, suffixes: Collection[str]) -> Path:
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise BadInput(f"cannot write {file}: it is a folder, or its folder is missing or read-only")
     return path
+
+
+@contextlib.contextmanager
+def writing(what: object) -> Iterator[None]:
+    """Turn a full disk, or any other failure to write, into one message."""
+    try:
+        yield
+    except OSError as error:
+        raise RunFailed(f"cannot write {error.filename or what}: {error.strerror}") from None

@@ -12,7 +12,7 @@ from a3c.config.defaults import recipe_for
 from a3c.errors import BadInput
 from envs import TaskError
 
-_MAKE_THE_TASK = ("env", "env_kwargs", "wrappers", "atari_pipeline")
+_MAKE_THE_TASK = ("env", "env_kwargs", "wrappers", "atari_pipeline", "observation_keys")
 _PICK_THE_DEFAULTS = ("recipe", "recipe_version", "algorithm")
 
 
@@ -30,7 +30,7 @@ def defaults_for(beneath: Mapping[str, Any], flags: Mapping[str, Any]) -> tuple[
             recipe = _recipe_of_task(config)
         except (BadInput, TaskError) as error:
             subject, recipe = f"Atari, since {config.env} could not be made ({error})", ATARI_RECIPE
-    defaults = recipe_settings(recipe, config.algorithm, config.recipe_version)
+    defaults = recipe_settings(recipe, config.family, config.recipe_version)
     defaults |= {name: SETTINGS[name].default for name in _PICK_THE_DEFAULTS}
     source = (
         f"The defaults, in brackets, are those for {subject}: the recipe {recipe}, with {config.algorithm}. "

@@ -1,5 +1,6 @@
-"""Rows as a plain table, which reads the same in a terminal, a pipe and a file."""
+"""Rows as a plain table, which reads the same in a terminal, a pipe and a file; or as CSV."""
 
+import csv
 import io
 from collections.abc import Mapping, Sequence
 
@@ -18,3 +19,11 @@ def table(rows: Sequence[Mapping[str, str]], *, numbers_only: bool = False) -> s
     text = io.StringIO()
     Console(file=text, width=10_000, color_system=None, force_jupyter=False).print(grid)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def csv_bytes(rows: Sequence[Mapping[str, object]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")

@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
-from a3c.config.values import choice
+from a3c.config.values import choice_or_code
 from a3c.user_code import import_named
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ TRAINERS = {
     "double-dqn": "a3c.trainers.double_dqn:DoubleDQN",
     "impala": "a3c.trainers.impala:ImpalaActor",
 }
-parse_name = choice(*TRAINERS)
+parse_name = choice_or_code(*TRAINERS, code="module:Trainer")
 
 
 @functools.cache
@@ -30,3 +30,10 @@ def trainer_for(algorithm: str) -> "type[Trainer]":
 def readers_of(setting: str) -> list[str]:
     """Return the algorithms that declare this setting."""
     return [name for name in TRAINERS if setting in trainer_for(name).settings]
+
+
+def family_of(trainer: "type[Trainer]") -> str:
+    """Return the built-in algorithm whose defaults a user's trainer gets: that of its nearest ancestor."""
+    names = {location: name for name, location in TRAINERS.items()}
+    locations = (f"{ancestor.__module__}:{ancestor.__name__}" for ancestor in trainer.__mro__)
+    return next((names[location] for location in locations if location in names), DEFAULT)

@@ -52,7 +52,12 @@ def recipe_settings(recipe: str, algorithm: str = algorithms.DEFAULT, version: i
     overrides = [table for table in own.get("override", []) if algorithm in table["algorithms"]]
     for table in (recipes[_BASE_RECIPE], own, *overrides):
         values |= _listed(table)
-    return values | {"recipe": recipe, "recipe_version": version, "algorithm": algorithm, "env_kwargs": {}}
+    return values | {"recipe": recipe, "recipe_version": version, "algorithm": algorithm, **_no_keywords()}
+
+
+def _no_keywords() -> dict[str, Any]:
+    """A dataclass field cannot have a dict as its default."""
+    return {"env_kwargs": {}, "algorithm_kwargs": {}}
 
 
 def with_older_values(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from a3c.config.defaults import is_record, recipe_settings, with_older_values
 from a3c.config.settings import ENV_FN, MODEL_FN, SETTINGS, parse_settings
 from a3c.user_code import Portable
 
-# Each kind of code, and the setting whose place it takes. `env_spec` is an id's registration in `a3c.run`'s caller.
-_CODE = {"env_fn": "env", "model_fn": "model", "env_spec": "env"}
+# Each kind of code, and the setting whose place it takes. `env_spec` is an id's registration in `a3c.run`'s caller,
+# and `main` holds the objects that settings name in that caller's `__main__`.
+_CODE = {"env_fn": "env", "model_fn": "model", "env_spec": "env", "main": ""}
 _MARKERS = {"env_fn": ENV_FN, "model_fn": MODEL_FN}
 
 
@@ -31,7 +32,7 @@ class Request:
                 continue
             if isinstance(value, Portable):
                 code[name] = value
-            elif callable(value) or name == "env_spec":
+            elif callable(value) or name in ("env_spec", "main"):
                 code[name] = Portable(name, value)
             else:
                 problems.append(f"{name} must be a function or a class that makes one, not a {type(value).__name__}")
@@ -42,8 +43,12 @@ class Request:
         """The named settings, with a marker in each one whose place a function takes."""
         return self.named | {_CODE[name]: marker for name, marker in _MARKERS.items() if name in self.code}
 
-    def resolve(self, auto_recipe: str) -> dict[str, Any]:
-        """Return a value for every setting. `auto_recipe` is the recipe to take if the request leaves it open."""
+    def resolve(self, auto_recipe: str, family: str | None = None) -> dict[str, Any]:
+        """Return a value for every setting.
+
+        `auto_recipe` is the recipe to take if the request leaves it open, and `family` the built-in algorithm whose
+        defaults to take for a trainer of the user's.
+        """
         chosen = self.settings
         if self.restored or is_record(chosen):
             chosen = with_older_values(chosen)
@@ -52,4 +57,4 @@ class Request:
         )
         if recipe == "auto":
             recipe = auto_recipe
-        return recipe_settings(recipe, algorithm, version) | chosen | {"recipe": recipe}
+        return recipe_settings(recipe, family or algorithm, version) | chosen | {"recipe": recipe}

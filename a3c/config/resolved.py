@@ -11,7 +11,7 @@ from a3c.config.needs import TaskNeed
 from a3c.config.request import Request
 from a3c.config.settings import ENV_FN, FOLDER_SETTINGS, MODELS, SETTINGS, Settings, flag
 from a3c.errors import BadInput
-from a3c.user_code import Portable
+from a3c.user_code import Portable, import_named
 
 if TYPE_CHECKING:
     from a3c.trainers import Trainer
@@ -53,8 +53,12 @@ class Config(Settings):
         request, problems = earlier.updated(keywords)
         vars(self).update(request.resolve("auto"), _request=request)
         try:
-            if self.protocol:  # a game's name is enough to pick its recipe
-                vars(self).update(request.resolve(defaults.ATARI_RECIPE))
+            # A checkpoint has every value, and may not import the trainer that it names.
+            family = None if request.restored else self.family
+            recipe = defaults.ATARI_RECIPE if self.protocol else "auto"  # a game's name is enough to pick its recipe
+            vars(self).update(request.resolve(recipe, family))
+        except BadInput as error:
+            raise BadInput(*problems, *error.problems) from None
         except TaskError as error:
             raise BadInput(*problems, str(error)) from None
         problems += self._conflicts()
@@ -71,9 +75,11 @@ class Config(Settings):
         if self.ray and not awaits_checkpoint and (self.workers == 0 or "ray" not in self.trainer.settings):
             readers = " or ".join(algorithms.readers_of("ray"))
             problems.append(f"--ray needs --algorithm {readers}, and workers; for many runs at once, see a3c.sweep")
+        if self.action_mask != "off" and self.frame_skip > 1:
+            problems.append("--frame-skip would repeat an action after --action-mask has forbidden it")
         if self.min_std > self.max_std:
             problems.append("--min-std is above --max-std")
-        if self.resume and self.run_dir and Path(self.resume).resolve() != Path(self.run_dir).resolve():
+        if self.resume and self.run_dir and Path(self.run_dir).resolve() != _folder_of(Path(self.resume).resolve()):
             problems.append("--resume continues a run in its own folder: leave out --run-dir")
         if self.resume_if_exists and not self.run_dir:
             problems.append("--resume-if-exists needs --run-dir, to know where to look")
@@ -81,6 +87,7 @@ class Config(Settings):
 
     def for_task(self, task: "TaskSpec") -> "Config":
         """Pick the recipe if it is still open, and refuse the settings that this task would ignore."""
+        self.trainer.check_options(self)
         self.trainer.check_task(self, task)
         config = self
         if self.recipe == "auto":
@@ -129,7 +136,7 @@ class Config(Settings):
         return self._differences_from(self.recipe)
 
     def _differences_from(self, recipe: str) -> list[str]:
-        usual = defaults.recipe_settings(recipe, self.algorithm, self.recipe_version) | {"recipe": self.recipe}
+        usual = defaults.recipe_settings(recipe, self.family, self.recipe_version) | {"recipe": self.recipe}
         named = self.request.settings
         return [name for name in SETTINGS if name in named and getattr(self, name) != usual[name]]
 
@@ -138,7 +145,7 @@ class Config(Settings):
         """The Atari game that `env` names, whatever is then done to it."""
         from envs import atari_protocol
 
-        protocol = atari_protocol(self.env)
+        protocol = None if "env_spec" in self.code else atari_protocol(self.env)
         own = {name: getattr(self, name) for name in ("noop_max", "max_frames", "full_action_space")}
         return replace(protocol, **own) if protocol else None
 
@@ -155,7 +162,26 @@ class Config(Settings):
     @property
     def trainer(self) -> "type[Trainer]":
         """The algorithm's trainer. Asking for it loads torch."""
-        return algorithms.trainer_for(self.algorithm)
+        if not self.has_own_trainer:
+            return algorithms.trainer_for(self.algorithm)
+        trainer = self.load(self.algorithm)
+        if not isinstance(trainer, type) or not issubclass(trainer, import_named("a3c.trainers:Trainer")):
+            raise BadInput(f"--algorithm {self.algorithm} must name a subclass of a3c.trainers.Trainer")
+        return trainer
+
+    @property
+    def has_own_trainer(self) -> bool:
+        return self.algorithm not in algorithms.TRAINERS
+
+    @property
+    def family(self) -> str:
+        """The built-in algorithm whose defaults apply."""
+        return algorithms.family_of(self.trainer) if self.has_own_trainer else self.algorithm
+
+    def load(self, name: str) -> Any:
+        """Return the object that a setting names as `module:attribute`."""
+        carried = self.code["main"].load() if name.startswith("__main__:") and "main" in self.code else {}
+        return carried[name] if name in carried else import_named(name)
 
     @property
     def is_q_method(self) -> bool:
@@ -172,8 +198,13 @@ class Config(Settings):
         typed = {}
         if self.env == ENV_FN or (":" in self.env and not atari_protocol(self.env)):
             typed["env"] = self.env
-        if self.wrappers:
-            typed["wrappers"] = ",".join(self.wrappers)
+        for name in ("wrappers", "train_wrappers"):
+            if getattr(self, name):
+                typed[name] = ",".join(getattr(self, name))
+        if self.has_own_trainer:
+            typed["algorithm"] = self.algorithm
+        if self.extra_loss:
+            typed["extra_loss"] = self.extra_loss
         if self.has_own_model:
             typed["model"] = self.model
         return typed
@@ -194,3 +225,7 @@ class Config(Settings):
             vars(self).update(state)
         else:  # pickled by release 0.1
             self._resolve(Request({}, state["code"]), {"recipe_version": 1} | state["_given"])
+
+
+def _folder_of(path: Path) -> Path:
+    return path.parent if path.is_file() else path

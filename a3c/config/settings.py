@@ -36,8 +36,14 @@ class Settings:
         "keywords for the environment's constructor, written as g=9.8,name=x or as JSON",
         values.keywords, repeatable=True)
     wrappers: tuple[str, ...] = groups.TASK.fixed(
-        "the wrappers to put around the environment, each as module:Wrapper, innermost first",
-        several(values.code_name), default=(), repeatable=True)
+        "the wrappers to put around the environment, innermost first, as module:Wrapper or module:Wrapper(x=1)",
+        values.calls, default=(), repeatable=True)
+    train_wrappers: tuple[str, ...] = groups.TASK.fixed(
+        "wrappers that only training has, such as for an intrinsic reward; scores stay the task's own",
+        values.calls, default=(), before=(), repeatable=True)
+    action_mask: str = groups.TASK.fixed(
+        "obey the task's mask of legal actions: off, auto, or the name of its key in the observation or in info",
+        text, default="off", before="off", needs=[needs.NO_NAMED_GAME])
     recipe: str = groups.TASK.fixed(
         f"the set of defaults to start from: {', '.join(RECIPE_NAMES)}; auto picks the one that fits the task",
         choice("auto", *RECIPE_NAMES), default="auto")
@@ -47,6 +53,9 @@ class Settings:
     seed: int = groups.TASK.fixed(
         "the seed of the first weights, the games and the sampled actions",
         count(0, 2**53), default=0)
+    init_from: str | None = groups.TASK.fixed(
+        "start from the weights and normalisers of this run, checkpoint or shipped agent, as far as they fit",
+        path, default=None, before=None, none="none")
 
     steps: int = groups.BUDGET.free(
         "the agent steps of the whole run, such as 80M or 8e7; the learning rate anneals over them",
@@ -54,6 +63,9 @@ class Settings:
     time_limit: float | None = groups.BUDGET.free(
         "stop after this launch has trained for this long, such as 90s, 10m or 1h30m",
         duration(), default=None, none="none")
+    time_budget: float | None = groups.BUDGET.free(
+        "stop once the run has trained for this long over all of its launches",
+        duration(), default=None, before=None, none="none")
     target_score: float | None = groups.BUDGET.free(
         "stop once the last 100 training episodes average this score",
         real("(-inf, inf)"), default=None, none="none")
@@ -62,7 +74,7 @@ class Settings:
         "the folder to write the run to; auto makes a new one under runs/",
         path, default=None, none="auto")
     resume: str | None = groups.FOLDER.free(
-        "continue the run in this folder, with the settings that it saved",
+        "continue the run in this folder, with the settings that it saved; or go back to this checkpoint in it",
         path, default=None, none="none")
     resume_if_exists: bool = groups.FOLDER.free(
         "continue the run in --run-dir if there is one, and otherwise start it",
@@ -84,6 +96,18 @@ class Settings:
         "what runs the network: native (the C kernels) or torch; auto takes native where it can",
         choice("auto", "native", "torch"), default="auto")
 
+    observation_keys: tuple[str, ...] = groups.INPUTS.fixed(
+        "of observations that are a Dict, keep only these keys",
+        several(text), default=(), before=(), repeatable=True, needs=[needs.NO_ATARI_PIPELINE])
+    frame_skip: int = groups.INPUTS.fixed(
+        "hold each action for this many of the task's steps, and sum their rewards",
+        count(1, 1000), default=1, before=1, needs=[needs.NO_ATARI_PIPELINE])
+    resize: tuple[int, ...] | None = groups.INPUTS.fixed(
+        "resize images to this height and width, such as 60x80, or 84 for a square",
+        values.size, default=None, before=None, none="none", needs=[needs.NO_ATARI_PIPELINE])
+    frame_stack: int = groups.INPUTS.fixed(
+        "show the network this many of the last observations together",
+        count(1, 64), default=1, before=1, needs=[needs.NO_ATARI_PIPELINE])
     reward_clip: float | None = groups.INPUTS.fixed(
         "in training, clip each reward to plus or minus this value",
         real("(0, inf)"), none="none")
@@ -136,8 +160,14 @@ class Settings:
         choice("uniform", "he"), needs=[needs.BUILT_IN_MODEL])
 
     algorithm: str = groups.LEARNING.fixed(
-        f"the learning algorithm: {', '.join(algorithms.TRAINERS)}",
+        f"the learning algorithm: {', '.join(algorithms.TRAINERS)}, or your own as module:Trainer",
         algorithms.parse_name, default=algorithms.DEFAULT)
+    algorithm_kwargs: dict[str, Any] = groups.LEARNING.fixed(
+        "the options that your own trainer declares, written as clip=0.2,epochs=4 or as JSON",
+        values.keywords, before={}, repeatable=True, needs=[needs.OWN_TRAINER])
+    extra_loss: str | None = groups.LEARNING.fixed(
+        "add the named terms that module:function(outputs, rollout) returns to the loss",
+        values.code_name, default=None, before=None, none="none")
     t_max: int = groups.LEARNING.fixed(
         "the number of steps in a rollout",
         count(1, 1000))
@@ -157,6 +187,12 @@ class Settings:
     entropy_weight: float = groups.ACTOR_CRITIC.fixed(
         "the weight of each step's entropy bonus, in a loss that is summed over the rollout",
         real("[0, 1000]"), needs=[needs.ITS_ALGORITHM])
+    final_entropy_weight: float | None = groups.ACTOR_CRITIC.fixed(
+        "move the entropy bonus's weight linearly to this value; none keeps it constant",
+        real("[0, 1000]"), default=None, before=None, none="none", needs=[needs.ITS_ALGORITHM])
+    entropy_steps: int | None = groups.ACTOR_CRITIC.fixed(
+        "the steps after which the weight reaches its final value; auto takes --steps",
+        count(1, 10**15), default=None, before=None, none="auto", needs=[needs.ITS_ALGORITHM, needs.ENTROPY_SCHEDULE])
     value_weight: float = groups.ACTOR_CRITIC.fixed(
         "the weight of each step's value loss, which is (return - value)^2",
         real("[0, 1000]"), needs=[needs.ITS_ALGORITHM])
@@ -267,6 +303,9 @@ class Settings:
     report_every: float = groups.UPKEEP.free(
         "the time between two rows of progress",
         duration(), default=10.0)
+    log_every_episode: int = groups.UPKEEP.free(
+        "write only one in this many episodes to episodes.jsonl; scores and curves still count them all",
+        count(1, 10**9), default=1, before=1)
     checkpoint_every: float = groups.UPKEEP.free(
         "the time between two writes of latest.pt",
         duration(), default=60.0)

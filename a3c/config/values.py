@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from a3c.errors import BadInput
 
@@ -157,17 +157,76 @@ def code_name(value: object) -> str:
     return value.strip()
 
 
-def choice_or_code(*names: str, marker: str) -> Parser:
+class Call(NamedTuple):
+    name: str  # module:attribute
+    arguments: list[Any]
+    keywords: dict[str, Any]
+
+
+def split_call(call: str) -> Call:
+    """Take apart `module:Wrapper(4, key=value)`. A value is a Python literal, or a bare word, which is text."""
+    name, bracket, rest = call.partition("(")
+    try:
+        node = ast.parse(f"f({rest}" if bracket else "f()", mode="eval").body
+        if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
+            raise ValueError
+        keywords = {str(keyword.arg): _argument(keyword.value) for keyword in node.keywords}
+        return Call(code_name(name), list(map(_argument, node.args)), keywords)
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        raise ValueError("module:Wrapper, or module:Wrapper(ARGUMENTS) with plain values") from None
+
+
+def _argument(node: ast.expr) -> Any:
+    return _literal(node.id) if isinstance(node, ast.Name) else ast.literal_eval(node)
+
+
+def calls(value: object) -> tuple[str, ...]:
+    """Wrappers with their arguments, from a list or from text with commas between."""
+    if isinstance(value, list | tuple):
+        return tuple(call for item in value for call in calls(item))
+    if not isinstance(value, str):
+        split_call("")  # which says what an item is
+    found: list[str] = []
+    rest = str(value).strip(" ,[]\"'")
+    while rest:
+        call = _first_call(rest)
+        found.append(call)
+        rest = rest[len(call) :].lstrip(" ,\"'")
+    return tuple(found)
+
+
+def _first_call(text: str) -> str:
+    name = re.split(r"[\s,(\"']", text)[0]
+    if text[len(name) :].startswith("("):
+        # Quoted text may hold brackets too, so the call ends at the first one that makes it whole.
+        for bracket in re.finditer(r"\)", text):
+            with contextlib.suppress(ValueError):
+                split_call(text[: bracket.end()])
+                return text[: bracket.end()]
+        name = text
+    split_call(name)
+    return name
+
+
+def size(value: object) -> tuple[int, ...]:
+    """A height and a width, as in 60x80. One number gives a square."""
+    sides = re.split(r"\s*[x×,]\s*", str(value).strip("[]() ").lower())
+    if len(sides) > 2 or not all(side.isdecimal() and 20 <= int(side) <= 4096 for side in sides):
+        raise ValueError("HEIGHTxWIDTH, or one number for both, each from 20 to 4,096")
+    return int(sides[0]), int(sides[-1])
+
+
+def choice_or_code(*names: str, marker: str = "", code: str = "module:factory") -> Parser:
     """One of `names`, or module:name, or the `marker` that a run saves in place of a function."""
 
     def parse(value: object) -> str:
-        if value == marker:
+        if marker and value == marker:
             return marker
         try:
             return code_name(value) if ":" in str(value) else choice(*names)(value)
         except ValueError:
             raise ValueError(
-                f"{', '.join(names)} or module:factory (the nearest is {nearest(_squeezed(value), names)})"
+                f"one of {', '.join(names)} or {code} (the nearest is {nearest(_squeezed(value), names)})"
             ) from None
 
     return parse

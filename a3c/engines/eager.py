@@ -1,7 +1,7 @@
 """The torch engine: autograd, `link_grads` and `optimizer.step()`. It is the reference, and what runs on a GPU."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -69,7 +69,9 @@ class TorchEngine:
         together: bool = False,
         observations: np.ndarray | None = None,
         state: np.ndarray | None = None,
+        extra_grads: Mapping[str, Tensor] | None = None,
     ) -> np.ndarray:
+        """`extra_grads` are the gradients of what `extra_outputs` gave."""
         steps, lanes = output_grads.shape[:2]
         check_pass(self.local, steps, len(self._observations), observations, state)
         if observations is not None and not self._holds(observations[:steps]):
@@ -83,10 +85,22 @@ class TorchEngine:
         for group in [slice(None)] if together else [slice(lane, lane + 1) for lane in range(lanes)]:
             self.local.zero_grad()
             with _without_cudnn() if self._avoids_cudnn else nullcontext():
-                self.local.unroll(inputs[:, group], first[group], kept[:, group]).backward(grads[:, group])
+                outputs, extras = self.local.unroll_with_extras(inputs[:, group], first[group], kept[:, group])
+                ends = [(outputs, grads)]
+                ends += [
+                    (extras[name], grad) for name, grad in (extra_grads or {}).items() if extras[name].requires_grad
+                ]
+                torch.autograd.backward([end for end, _ in ends], [grad[:, group].to(self._device) for _, grad in ends])
             self._gradients.append([p.grad if p.grad is None else p.grad.to_dense() for p in self.local.parameters()])
         reached = ([part for part in gradients if part is not None] for gradients in self._gradients)
         return np.array([torch.nn.utils.get_total_norm(gradients).item() for gradients in reached])
+
+    @torch.no_grad()
+    def extra_outputs(self, carried: np.ndarray) -> dict[str, Tensor]:
+        """Return the model's further outputs in the first T steps of the last pass, each [T, lanes, ...]."""
+        inputs = torch.stack(self._observations[: len(carried)])
+        _, extras = self.local.unroll_with_extras(inputs, self._states[0], self._tensor(carried))
+        return {name: extra.cpu() for name, extra in extras.items()}
 
     def _holds(self, observations: np.ndarray) -> bool:
         """Whether the last pass began with these observations."""

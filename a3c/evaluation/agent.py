@@ -1,47 +1,62 @@
 """A saved agent, ready to play."""
 
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 import torch
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
 
+from a3c.algorithms.masks import masked
 from a3c.errors import BadInput
-from a3c.evaluation.games import play_games
+from a3c.evaluation.games import Results, play_games
 from a3c.seeds import Stream, stream
-from a3c.store.checkpoint import Checkpoint
-from a3c.tasks.making import emulator_for, make_env, sample_task
+from a3c.store.agents import read_agent
+from a3c.tasks.making import emulator_for, make_env
+from a3c.tasks.trial import sample_task
 from a3c.trainers.parts import make_normalisers
 from envs import TaskError
-from envs.actions import Actions
-from envs.observations import Observations
+from envs.masks import allows_an_action, as_mask, mask_in
 
-SHIPPED = Path(__file__).parent.parent / "agents"
+# Playing needs nothing that only training had. And ale-py stays the judge, whatever the run's own evaluator played on.
+_FOR_PLAYING = {"train_wrappers": (), "extra_loss": None, "eval_emulator": "ale"}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What an agent makes of a batch of N observations."""
+
+    actions: np.ndarray  # [N, ...]: each is ready for `step`
+    values: np.ndarray  # [N]: in the units that it learnt in, after any clipping and normalising of rewards
+    distribution: torch.distributions.Distribution  # of its actions, before they are fitted to the action space
+    outputs: np.ndarray  # [N, outputs]: the network's own, such as a Q method's value of each action
+    state: np.ndarray  # [N, state_size]: an LSTM's after these observations
 
 
 class Agent:
     """`config` is the run's, `model` its torch network, and `steps` how long it had trained."""
 
     def __init__(self, source: str | Path, **changes: Any) -> None:
-        self.file = _find_checkpoint(source)
-        checkpoint = Checkpoint.read(self.file)
-        # ale-py stays the judge, even of a run whose own evaluator played on the built-in console.
-        self.config = checkpoint.config({"eval_emulator": "ale"} | changes)
+        self.file, checkpoint, problems = read_agent(source)
+        for problem in problems:
+            warnings.warn(problem, stacklevel=3)
+        self.config = checkpoint.config(_FOR_PLAYING | changes)
         self.steps = checkpoint.progress.steps
-        try:
-            sample = sample_task(self.config)
-            self.emulator = emulator_for(self.config, sample.spec, self.config.eval_emulator)
-            with self.make_env() as env:
-                self._observations, self._actions = Observations(env.observation_space), Actions(env.action_space)
-        except TaskError as error:
-            raise BadInput(str(error)) from None
-        checkpoint.check_task(sample.spec)
-        self.spec = sample.spec
-        self._normalisers = make_normalisers(self.config, sample)
-        self.model = self.config.trainer.make_model(self.config, sample, self._normalisers)
-        checkpoint.restore(self.model, self._normalisers)
-        self._algorithm = self.config.trainer.make_algorithm(self.config, self.spec)
+        with _as_bad_input():
+            self.sample = sample_task(self.config)
+            self.spec = self.sample.spec
+            self.emulator = emulator_for(self.config, self.spec, self.config.eval_emulator)
+        checkpoint.check_task(self.spec)
+        self.normalisers = make_normalisers(self.config, self.sample)
+        self.model = self.config.trainer.make_model(self.config, self.sample, self.normalisers)
+        checkpoint.restore(self.model, self.normalisers)
+        self.algorithm = self.config.trainer.make_algorithm(self.config, self.spec)
         self.reset(self.config.seed)
 
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
@@ -50,50 +65,105 @@ class Agent:
 
     def reset(self, seed: int | None = None) -> None:
         """Call it when an episode starts: it clears an LSTM's memory. A seed makes the sampled actions repeatable."""
-        self._state = torch.zeros(1, self.model.state_size)
+        self._state = np.zeros((1, self.model.state_size), np.float32)
         if seed is not None:
             self._rng = stream(seed, Stream.GAME)
 
+    def act(self, observation: Any, *, greedy: bool | None = None, mask: Any = None) -> Any:
+        """Return an action, ready for `step`, for one observation of `make_env()`. `mask` says which are legal."""
+        outputs, self._state = self._outputs([observation], None if mask is None else [mask], self._state)
+        return self._choose(outputs[0], greedy)
+
+    def predict(
+        self, observations: Any, *, greedy: bool | None = None, mask: Any = None, state: np.ndarray | None = None
+    ) -> Prediction:
+        """Look at a batch: a list of observations, an array of them, or what a vector environment gives.
+
+        It leaves the memory of `act` alone. An LSTM starts from zeros, or from the `state` of an earlier prediction.
+        """
+        batch = self._unbatched(observations)
+        wanted = (len(batch), self.model.state_size)
+        if state is not None and np.shape(state) != wanted:
+            raise BadInput(f"the state must have the shape {list(wanted)}, not {list(np.shape(state))}")
+        outputs, state = self._outputs(batch, mask, np.zeros(wanted) if state is None else state)
+        best = self.algorithm.choose(outputs, None)
+        return Prediction(
+            actions=np.array([self._choose(row, greedy) for row in outputs]),
+            values=self.algorithm.value(outputs=outputs, target_outputs=outputs, actions=best),
+            distribution=self.algorithm.distribution(torch.from_numpy(outputs)),  # type: ignore[attr-defined]
+            outputs=outputs,
+            state=state,
+        )
+
+    def evaluate(self, episodes: int, *, seed: int = 0, greedy: bool | None = None, device: str = "cpu") -> list[float]:
+        """Play whole games as the evaluator does, and return their scores."""
+        return self.play(episodes, seed=seed, greedy=greedy, device=device).scores
+
+    def play(self, episodes: int, *, seed: int = 0, greedy: bool | None = None, device: str = "cpu") -> Results:
+        """As `evaluate`, but also return the means of what the task reported in `info` at the episodes' ends."""
+        greedy = self.config.eval_greedy if greedy is None else greedy
+        games = play_games(
+            self.config, self.model, self.normalisers, episodes=episodes, seed=seed, greedy=greedy, device=device
+        )
+        with _as_bad_input():
+            while True:
+                try:
+                    next(games)
+                except StopIteration as finished:
+                    return finished.value
+
+    def _choose(self, outputs: np.ndarray, greedy: bool | None) -> Any:
+        greedy = self.config.eval_greedy if greedy is None else greedy
+        return self.sample.actions.decode(self.algorithm.choose(outputs, None if greedy else self._rng).tolist())
+
     @torch.no_grad()
-    def act(self, observation: Any, *, greedy: bool | None = None) -> Any:
-        """Return an action, ready for `step`, for one observation of `make_env()`."""
-        encoded = np.empty((1, *self.spec.shape), self.spec.dtype)
+    def _outputs(self, batch: list[Any], masks: Any, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        encoded = np.empty((len(batch), *self.spec.shape), self.spec.dtype)
         try:
-            self._observations.encode(observation, encoded[0])
+            for observation, row in zip(batch, encoded, strict=True):
+                self.sample.encoding.encode(observation, row)
         except TaskError as error:
             raise BadInput(f"{error}: this agent takes what agent.make_env() gives ({self.spec.pipeline})") from None
         if not np.isfinite(encoded).all():
             raise BadInput("the observation holds a NaN or an infinity")
-        outputs, self._state = self.model(torch.from_numpy(self._normalisers.observation_map()(encoded)), self._state)
-        greedy = self.config.eval_greedy if greedy is None else greedy
-        return self._actions.decode(self._algorithm.choose(outputs[0].numpy(), None if greedy else self._rng).tolist())
+        legal = self._masks(batch, masks)
+        inputs = torch.from_numpy(self.normalisers.observation_map()(encoded))
+        outputs, following = self.model(inputs, torch.tensor(state, dtype=torch.float32))
+        return masked(outputs.numpy(), legal), following.numpy()
 
-    def evaluate(self, episodes: int, *, seed: int = 0, greedy: bool | None = None, device: str = "cpu") -> list[float]:
-        """Play whole games as the evaluator does, and return their scores."""
-        greedy = self.config.eval_greedy if greedy is None else greedy
-        games = play_games(
-            self.config, self.model, self._normalisers, episodes=episodes, seed=seed, greedy=greedy, device=device
-        )
-        while True:
-            try:
-                next(games)
-            except StopIteration as finished:
-                return finished.value
+    def _masks(self, batch: list[Any], masks: Any) -> np.ndarray | None:
+        key, choices = self.sample.encoding.mask_key, self.spec.choices
+        if masks is None and key:
+            masks = [mask_in(observation, key, choices) for observation in batch]
+        if masks is None:
+            if self.spec.masked:
+                raise BadInput("this agent was trained with an action mask, and needs one: pass it as mask=...")
+            return None
+        if not choices:
+            raise BadInput("a mask needs discrete actions, but this agent's are continuous")
+        if not hasattr(masks, "__len__") or len(masks) != len(batch):
+            raise BadInput(f"{len(batch)} observations need {len(batch)} masks")
+        with _as_bad_input():
+            checked = np.stack([as_mask(mask, choices) for mask in masks])
+        if not all(allows_an_action(mask, choices) for mask in checked):
+            raise BadInput("the mask allows no action")
+        return checked
+
+    def _unbatched(self, observations: Any) -> list[Any]:
+        space = self.sample.encoding.space
+        is_columns = isinstance(observations, tuple if isinstance(space, spaces.Tuple) else Mapping)
+        try:
+            batch = list(iterate(batch_space(space), observations) if is_columns else observations)
+        except (TypeError, ValueError, KeyError):
+            batch = []
+        if not batch:
+            raise BadInput("predict takes a batch of one or more observations; for a single one, use act")
+        return batch
 
 
-def _find_checkpoint(name: str | Path) -> Path:
-    source = Path(name).expanduser()
-    if not source.exists():
-        shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.pt"))}
-        if str(name).lower() not in shipped:
-            raise BadInput(
-                f"there is no run folder or checkpoint {source}; the shipped agents are {', '.join(shipped)}"
-            )
-        return shipped[str(name).lower()]
-    if not source.is_dir():
-        return source
-    for file in (source / "best.pt", source / "latest.pt"):
-        if file.exists():
-            return file
-    runs = sorted(file.parent for file in source.glob("*/latest.pt"))
-    raise BadInput(f"{source} holds neither best.pt nor latest.pt" + (f"; did you mean {runs[-1]}?" if runs else ""))
+@contextmanager
+def _as_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except TaskError as error:
+        raise BadInput(str(error)) from None

@@ -26,8 +26,17 @@ def write_video(file: Path, frames: Iterator[np.ndarray], fps: float) -> None:
 
 
 def _write_gif(buffer: io.BytesIO, frames: Iterator[np.ndarray], fps: float) -> None:
-    images = (Image.fromarray(frame.copy()) for frame in frames)
-    next(images).save(buffer, "GIF", save_all=True, append_images=images, duration=max(20, 1000 / fps), loop=0)
+    images: list[Image.Image] = []
+    hundredths = []
+    shown = 0  # a GIF counts in hundredths of a second, and players slow down any frame of less than two
+    for number, frame in enumerate(frames, start=1):
+        duration = round(100 * number / fps) - shown
+        if duration >= 2 or not images:
+            images.append(Image.fromarray(frame.copy()).convert("RGB").quantize())
+            hundredths.append(max(duration, 2))
+            shown += hundredths[-1]
+    durations = [10 * each for each in hundredths]
+    images[0].save(buffer, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
 
 
 def _write_mp4(buffer: io.BytesIO, frames: Iterator[np.ndarray], fps: float) -> None:

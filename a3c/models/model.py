@@ -16,6 +16,7 @@ class Model(nn.Module):
 
     input_shape: tuple[int, ...]
     state_size: int
+    has_extras = False
     tracks_buffers = False  # whether a pass in training mode changes its buffers, as batch normalisation does
 
     def encode(self, observations: Tensor) -> Tensor:
@@ -40,6 +41,12 @@ class Model(nn.Module):
             steps.append(outputs)
             state = state * kept[:, None]
         return torch.stack(steps)
+
+    def unroll_with_extras(
+        self, observations: Tensor, state: Tensor, carried: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Also return the model's further outputs, each [T, B, ...], which only an extra loss reads."""
+        return self.unroll(observations, state, carried), {}
 
     def saved(self) -> nn.Module:
         """The module whose state dict a checkpoint holds."""

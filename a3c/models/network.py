@@ -193,6 +193,14 @@ class Network(Tower, Model):
                 forget_bias.add_(1)  # start by remembering
 
 
+def first_dense_weights(architecture: str, input_shape: tuple[int, ...], hidden: Sequence[int] | None) -> int:
+    """Return the size of the layer that grows with the input, without making it."""
+    convolutions, widths = ARCHITECTURES[architecture]
+    *image, channels = input_shape
+    positions = math.prod(max(0, side) for side in _sides_after(convolutions, image))
+    return positions * (convolutions[-1].channels if convolutions else channels) * (hidden or widths)[0]
+
+
 def _gain(layer: Layer) -> float:
     if layer.name == "head":
         return 0.1  # which starts the policy near uniform

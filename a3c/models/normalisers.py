@@ -57,8 +57,10 @@ class Normalisers(nn.Module):
     and a reader at worst pairs a mean with the variance of a moment earlier.
     """
 
-    def __init__(self, *, observation_size: int | None, rewards: bool) -> None:
+    def __init__(self, *, observation_size: int | None, rewards: bool, exempt: np.ndarray | None = None) -> None:
+        """`exempt` marks the features that stay as they are, such as a mask."""
         super().__init__()
+        self._exempt = exempt
         self.observations = RunningMoments(observation_size) if observation_size else None
         self.returns = RunningMoments(1) if rewards else None
 
@@ -69,9 +71,20 @@ class Normalisers(nn.Module):
         """Return a function that normalises by the present statistics, whatever becomes of them."""
         if self.observations is None:
             return lambda observations: observations
+        mean, scale, highest = self.observation_constants()
+        lowest = -highest
+        return lambda observations: np.minimum(np.maximum((observations - mean) * scale, lowest), highest)
+
+    def observation_constants(self) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Return what is subtracted from each feature, what it is then multiplied by, and its limit."""
+        assert self.observations
         mean = self.observations.mean.numpy().astype(np.float32)
         scale = ((self.observations.variance.numpy() + _EPS) ** -0.5).astype(np.float32)
-        return lambda observations: np.minimum(np.maximum((observations - mean) * scale, -LIMIT), LIMIT)
+        if self._exempt is None:
+            return mean, scale, LIMIT
+        mean[self._exempt] = 0
+        scale[self._exempt] = 1
+        return mean, scale, np.where(self._exempt, np.inf, LIMIT).astype(np.float32)
 
     def reward_scale(self) -> float:
         """One over the discounted return's root mean square, which unlike its deviation a constant reward also has."""

@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cloudpickle
@@ -10,21 +10,34 @@ import torch
 from torch import Tensor, nn
 
 from a3c.errors import BadInput
+from a3c.models.decoding import decode
 from a3c.models.model import Model
 from a3c.user_code import blame
+from envs.observations import Observations
 
 
 class UserModel(Model):
     """It plays and learns in evaluation mode, so the gradient is always that of the policy that played."""
 
     def __init__(
-        self, factory: Callable[..., nn.Module], input_shape: tuple[int, ...], policy_size: int, *, with_value: bool
+        self,
+        factory: Callable[..., nn.Module],
+        input_shape: tuple[int, ...],
+        policy_size: int,
+        *,
+        with_value: bool,
+        encoding: Observations | None = None,  # given, the module gets observations in their own space's shapes
     ) -> None:
         super().__init__()
-        self.input_shape, self.policy_size, self.with_value = input_shape, policy_size, with_value
+        self.input_shape = input_shape
+        self.policy_size = policy_size
+        self.with_value = with_value
+        self._encoding = encoding
+        self._extras: list[Mapping[str, Tensor]] | None = None  # a list while they are being collected
         *image, channels = input_shape
-        with blame(f"the model's factory({(channels, *image)}, {policy_size})"):
-            module = factory((channels, *image), policy_size)
+        described = encoding.space if encoding else (channels, *image)
+        with blame(f"the model's factory({described}, {policy_size})"):
+            module = factory(described, policy_size)
         if not isinstance(module, nn.Module):
             raise BadInput(f"the model's factory must return an nn.Module, not {type(module).__name__}")
         self.module = module.cpu()
@@ -32,37 +45,66 @@ class UserModel(Model):
         self.eval()
 
     def encode(self, observations: Tensor) -> Tensor:
+        if self._encoding:
+            return observations
         x = observations.movedim(-1, 1).contiguous()
         return x / 255 if x.dtype == torch.uint8 else x.clone()  # the module may write to its input
 
     def decide(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        returned = self.module(features, state) if self.state_size else self.module(features)
-        rows = len(features)
-        wanted = (
-            {"policy": [rows, self.policy_size], "value": [rows]}
-            if self.with_value
-            else {"Q values": [rows, self.policy_size]}
-        )
-        wanted |= {"state": [rows, self.state_size]} if self.state_size else {}
+        inputs = decode(self._encoding, features) if self._encoding else features
+        returned = self.module(inputs, state) if self.state_size else self.module(inputs)
         parts = list(returned) if isinstance(returned, tuple | list) else [returned]
+        rows = features.shape[0]
+        if len(parts) > 1 and isinstance(parts[-1], Mapping):
+            self._keep_extras(parts.pop(), rows)
+        if not torch.jit.is_tracing():
+            self._check_shapes(parts, rows)
+        if self.state_size:
+            state = parts.pop()
+        return torch.cat([part.reshape(rows, -1) for part in parts], dim=1).float(), state
+
+    def unroll_with_extras(
+        self, observations: Tensor, state: Tensor, carried: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        calls = self._extras = []
+        try:
+            outputs = self.unroll(observations, state, carried)
+        finally:
+            self._extras = None
+        names = calls[0] if calls else ()
+        return outputs, {name: torch.cat([call[name] for call in calls]).unflatten(0, carried.shape) for name in names}
+
+    def saved(self) -> nn.Module:
+        """A compiled module's weights are saved under their plain names, so they also load without compiling."""
+        return getattr(self.module, "_orig_mod", self.module)
+
+    def _keep_extras(self, extras: Mapping[str, Tensor], rows: int) -> None:
+        self.has_extras = True
+        if self._extras is None:
+            return
+        for name, extra in extras.items():
+            if not isinstance(extra, Tensor) or extra.shape[:1] != (rows,) or not extra.is_floating_point():
+                raise BadInput(f"the model's extra output {name!r} must be floats with a row for each observation")
+        self._extras.append(extras)
+
+    def _check_shapes(self, parts: list[Any], rows: int) -> None:
+        wanted = {"policy" if self.with_value else "Q values": [rows, self.policy_size]}
+        if self.with_value:
+            wanted["value"] = [rows]
+        if self.state_size:
+            wanted["state"] = [rows, self.state_size]
+        also_right = wanted | {"value": [rows, 1]} if self.with_value else wanted
         shapes = [list(part.shape) if isinstance(part, Tensor) else type(part).__name__ for part in parts]
-        if shapes not in (
-            list(wanted.values()),
-            list((wanted | {"value": [rows, 1]} if self.with_value else wanted).values()),
-        ):
+        if shapes not in (list(wanted.values()), list(also_right.values())):
             raise BadInput(
                 f"for {rows} observations the model must return ({', '.join(wanted)}) "
                 f"of shapes {list(wanted.values())}, not {shapes}"
             )
-        state = parts.pop() if self.state_size else state
-        return torch.cat([part.reshape(rows, -1) for part in parts], dim=1).float(), state
-
-    def saved(self) -> nn.Module:
-        return self.module
 
     def check(self, observations: Tensor, *, discrete: bool) -> None:
         """Refuse a module that would fail later or, worse, learn badly. This also builds its lazy layers."""
-        with blame(f"the model, on float32 {list(self.encode(observations).shape)},"), torch.no_grad():
+        given = self._encoding.space if self._encoding else f"float32 {list(self.encode(observations).shape)}"
+        with blame(f"the model, on {given},"), torch.no_grad():
             outputs, _ = self(observations)
             alone, _ = self(observations[-1:])
             self.tracks_buffers = self._changes_buffers(observations)

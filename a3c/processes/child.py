@@ -1,32 +1,25 @@
-"""A job in a process of its own, which may be killed at any moment, or in this one.
-
-A child shares no lock with anybody. It writes to a pipe of its own, and dies when its lifeline closes.
-"""
+"""A job in a process of its own, which may be killed at any moment, or in this one. serving.py is the child's side."""
 
 import contextlib
-import faulthandler
 import fcntl
-import gc
 import json
 import os
-import select
 import signal
 import time
-import traceback
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Protocol
 
 import torch.multiprocessing
 
+from a3c.processes.belongings import Orphans, shared_files
 from a3c.processes.counters import Counters
 from a3c.processes.forkserver import ensure_forkserver
 from a3c.processes.role import Job, Link, Message
-from a3c.processes.signals import StopRequest, signal_on_close
+from a3c.processes.serving import RECORD, WHERE_ARE_YOU, serve
 
-_RECORD = b"\x1e"  # begins a line of JSON, as in RFC 7464; any other line is part of a traceback
 _LEAST_START_SECONDS = 60.0  # loading a task or CUDA may take long, however short the hang timeout
-_IDLE_MILLISECONDS = 20
+_orphans = Orphans()
 
 
 @dataclass(frozen=True)
@@ -64,17 +57,22 @@ class Cluster(Protocol):
 
 class ProcessChild:
     def __init__(self, job: Job, counters: Counters, row: int, hang_timeout: float) -> None:
-        ensure_forkserver()
+        with _orphans.starting_helpers():
+            ensure_forkserver()
+        counters.tell_to_stop(row, False)
+        self._older_files = shared_files()
+        self._files: list[Path] = []  # that it held in /dev/shm when it was ready
         context = torch.multiprocessing.get_context("forkserver")
         self._inbox, outbox = context.Pipe(duplex=False)
         lifeline, self._lifeline = context.Pipe(duplex=False)
         with contextlib.suppress(OSError):  # a full pipe would hold the child up until the next poll
             fcntl.fcntl(outbox.fileno(), fcntl.F_SETPIPE_SZ, 2**18)
         with outbox, lifeline:
-            self._process = context.Process(target=_serve, args=(job, counters, row, outbox, lifeline))
+            self._process = context.Process(target=serve, args=(job, counters, row, outbox, lifeline))
             self._process.start()
         os.set_blocking(self._inbox.fileno(), False)
         self.pid: int = self._process.pid or 0
+        _orphans.add_worker(self.pid)
         self.ready = False
         self._counters = counters
         self._row = row
@@ -98,14 +96,14 @@ class ProcessChild:
         if self._measure_silence() < patience:
             return None
         with contextlib.suppress(ProcessLookupError):
-            os.kill(self.pid, signal.SIGUSR1)  # asks where it is stuck
+            os.kill(self.pid, WHERE_ARE_YOU)
         time.sleep(0.2)
         self._read()
         cause = f"hung, with no progress for {self._silence:.0f} s (see --hang-timeout)"
         return Fault(cause, self._trace.decode(errors="replace").strip())
 
     def ask_to_stop(self) -> None:
-        self._process.terminate()
+        self._counters.tell_to_stop(self._row, True)  # not by a signal, whose handler the task may have replaced
 
     def finish(self, deadline: float) -> list[Message]:
         while self._process.exitcode is None and time.monotonic() < deadline:
@@ -114,22 +112,27 @@ class ProcessChild:
         self._process.kill()
         self._lifeline.close()
         self._process.join(1)
+        _orphans.clear_after(self.pid, self._files, self._older_files)
         messages = self.poll()
         self._inbox.close()
         return messages
 
     def _read(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            self._unread += os.read(self._inbox.fileno(), 2**20)
+            while chunk := os.read(self._inbox.fileno(), 2**20):
+                self._unread += chunk
+                if len(chunk) < 2**16:
+                    break
         *lines, self._unread = self._unread.split(b"\n")
         for line in lines:
-            if not line.startswith(_RECORD):
+            if not line.startswith(RECORD):
                 self._trace += line + b"\n"
                 continue
             with contextlib.suppress(ValueError):  # a crash can cut a line short
                 message = json.loads(line[1:])
                 if message["kind"] == "ready":
                     self.ready = True
+                    self._files = list(map(Path, message["files"]))
                 else:
                     self._messages.append(message)
 
@@ -176,38 +179,3 @@ def _explain_exit(status: int, trace: str) -> Fault:
     # The exception is the first line that is not indented, after the last frame.
     last_lines = trace.rpartition('\n  File "')[2].splitlines()[1:]
     return Fault(f"raised {next((line for line in last_lines if not line.startswith(' ')), 'an exception')}", trace)
-
-
-def _serve(job: Job, counters: Counters, row: int, outbox: Connection, lifeline: Connection) -> None:
-    """The child's whole life."""
-    gc.freeze()  # a collection would touch, and so copy, every page that is shared with the forkserver
-    signal_on_close(lifeline.fileno(), signal.SIGKILL)  # which also ends a child that is stuck in C, or stopped
-    orphaned = select.poll()
-    orphaned.register(lifeline, select.POLLIN)
-
-    pipe = os.fdopen(outbox.fileno(), "wb", closefd=False)
-    faulthandler.enable(pipe)
-    faulthandler.register(signal.SIGUSR1, pipe)
-    stop = StopRequest()
-
-    def send(message: Message) -> None:
-        pipe.write(_RECORD + json.dumps(message).encode() + b"\n")
-        pipe.flush()
-
-    try:
-        link = Link(counters, row, send)
-        role = job.start(link)
-        send({"kind": "ready"})
-        pause = 0
-        while not stop.signal and not orphaned.poll(pause):
-            pause = 0 if role.advance() else min(pause + 1, _IDLE_MILLISECONDS)
-            link.beat()
-        role.close()
-    except BaseException:
-        with contextlib.suppress(OSError):
-            pipe.write(traceback.format_exc().encode(errors="replace"))
-            pipe.flush()
-        os._exit(1)
-    if stop.signal:
-        signal.signal(stop.signal, signal.SIG_DFL)
-        signal.raise_signal(stop.signal)

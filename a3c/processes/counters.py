@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 _LINE = 16  # words in a pair of cache lines, as CPUs fetch them; no two rows share one
-_HEARTBEAT = -1  # the last column
+_HEARTBEAT, _STOP = -1, -2  # the last two columns; the supervisor writes the second
 
 
 class Command(IntEnum):
@@ -17,13 +17,14 @@ class Command(IntEnum):
     EVALUATE = 1  # the number of the evaluation that is wanted, or 0; written after its snapshot and seed
     EVALUATION_SEED = 2
     HURRY = 3  # the evaluator may take a whole core
+    TASK_HAS_PROCESSES = 4  # so children need time to close it, even if the supervisor dies
 
 
 class Counters:
     """A row of running sums for each child, counting from this launch's start, and a last row of commands."""
 
     def __init__(self, children: int, names: Sequence[str]) -> None:
-        row_length = (len(names) // _LINE + 1) * _LINE
+        row_length = ((len(names) + 1) // _LINE + 1) * _LINE
         self.__setstate__((tuple(names), torch.zeros(children + 1, row_length, dtype=torch.float64).share_memory_()))
 
     def __getstate__(self) -> tuple[tuple[str, ...], torch.Tensor]:
@@ -36,18 +37,24 @@ class Counters:
         self.commands = self._tensor.numpy()[-1]
 
     def add(self, child: int, counts: Mapping[str, float]) -> None:
-        change = [0.0] * len(self.commands)
+        change = [0.0] * len(self.names)
         for name, amount in counts.items():
             if name not in self._columns:
                 raise KeyError(f"the trainer counted {name!r}, which none of its metrics reads: declare one that does")
             change[self._columns[name]] = amount
-        self._rows[child] += np.array(change)
+        self._rows[child, : len(change)] += np.array(change)
 
     def beat(self, child: int) -> None:
         self._rows[child, _HEARTBEAT] += 1
 
     def heartbeat(self, child: int) -> float:
         return float(self._rows[child, _HEARTBEAT])
+
+    def tell_to_stop(self, child: int, stop: bool) -> None:
+        self._rows[child, _STOP] = stop
+
+    def is_told_to_stop(self, child: int) -> bool:
+        return bool(self._rows[child, _STOP])
 
     def total(self, name: str) -> int:
         return int(sum(self._rows[:, self._columns[name]].tolist()))

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import tempfile
 from multiprocessing import forkserver, resource_tracker
 
@@ -9,8 +10,9 @@ from a3c.own_envs import path_without_other_envs
 from a3c.processes.signals import STOP_SIGNALS
 
 _PRELOAD = [
+    "a3c.processes.preload",
     "torch.multiprocessing",
-    "a3c.processes.child",
+    "a3c.processes.errand",
     "a3c.workers.worker",
     "a3c.workers.evaluator",
     "a3c.workers.central_learner",
@@ -25,7 +27,10 @@ def ensure_forkserver() -> None:
     forkserver.set_forkserver_preload(_PRELOAD)
     environment = dict(os.environ)
     # Left alone, the server would import from the current folder first, and so perhaps other code than ours.
-    os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(path_without_other_envs()))
+    # Older Pythons give it the path of these variables, and newer ones that of this process.
+    path = sys.path.copy()
+    sys.path[:] = path_without_other_envs()
+    os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
     # Both helpers inherit this mask, so they outlast a signal to the whole group, as does a child until it is ready.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
@@ -34,5 +39,6 @@ def ensure_forkserver() -> None:
         forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        sys.path[:] = path
         os.environ.clear()
         os.environ.update(environment)

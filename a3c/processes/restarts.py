@@ -10,7 +10,6 @@ from a3c.processes.counters import Counters
 from a3c.processes.role import Job, Message
 
 FORGIVEN_AFTER = 60.0  # seconds of work after which a child's earlier faults are forgiven
-STOP_SECONDS = 3.0
 
 
 class RestartingChild:
@@ -24,8 +23,11 @@ class RestartingChild:
         config: Config,
         counters: Counters,
         cluster: Cluster | None = None,
+        *,
+        in_process: bool,
     ) -> None:
         self._spawn = cluster.spawn if cluster else ProcessChild
+        self._in_process = in_process
         self.name = name
         self.row = row  # of the counters
         self.restarts = 0
@@ -40,7 +42,7 @@ class RestartingChild:
     def start(self) -> None:
         job = self._job_for(self.restarts)
         self._working_since = None
-        if self._config.workers == 0:
+        if self._in_process:
             self.child = InlineChild(job, self._counters, self.row)
             return
         try:
@@ -81,7 +83,7 @@ class RestartingChild:
             self.child = None
 
 
-def stop_children(children: Sequence[RestartingChild], seconds: float = STOP_SECONDS) -> None:
+def stop_children(children: Sequence[RestartingChild], seconds: float) -> None:
     """End the children, all within `seconds`. Their last messages can still be polled."""
     deadline = time.monotonic() + seconds
     for each in children:

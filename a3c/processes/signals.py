@@ -5,7 +5,8 @@ import os
 import signal
 from types import FrameType
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Schedulers send the last three as a warning before they kill a job.
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
 PATIENCE = 8.0
 
 
@@ -22,10 +23,14 @@ class StopRequest:
     def __init__(self, *, insists: bool = False) -> None:
         self.signal: signal.Signals | None = None
         self._insists = insists
-        for number in STOP_SIGNALS:
-            under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
-            if not under_nohup:
-                signal.signal(number, self._note)
+        under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        self._signals = [number for number in STOP_SIGNALS if not (number == signal.SIGHUP and under_nohup)]
+        self.take_over()
+
+    def take_over(self) -> None:
+        """Install the handlers. Call it again after code that may have installed its own."""
+        for number in self._signals:
+            signal.signal(number, self._note)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
     def acknowledge(self) -> None:

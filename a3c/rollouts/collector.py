@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from a3c.algorithms import Algorithm, Experience, Rollout
+from a3c.algorithms.masks import masked
 from a3c.config import Config
 from a3c.engines import Player
 from a3c.models import Moments, Normalisers
@@ -17,12 +18,18 @@ from a3c.rollouts.rewards import RunningReturns, ends_return, learning_rewards
 from envs.lanes import Lanes, Step
 
 
+class Episode(NamedTuple):
+    score: float
+    length: int
+    info: dict[str, float]
+
+
 @dataclass
 class Report:
     """What a collector has seen that the supervisor should know."""
 
     counts: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    episodes: list[tuple[float, int]] = field(default_factory=list)  # the score and the length of each that ended
+    episodes: list[Episode] = field(default_factory=list)  # that have ended
     moments: list[tuple[str, Moments]] = field(default_factory=list)  # for the normalisers, by name
 
 
@@ -70,6 +77,8 @@ class Collector:
         self._of_bytes = lanes.spec.dtype == "uint8"  # these can hold no NaN, and are never normalised
         self._inputs = self._played.observations if self._of_bytes else self._played.observations.copy()
 
+        self._masks = None if lanes.masks is None else np.stack([lanes.masks] * rows)
+
         # The online and the target network's states before the present observations, and after them. Being NumPy,
         # they keep no graph, so a state is carried from rollout to rollout but no gradient is.
         self._states = np.zeros((2, lanes.count, engine.local.state_size), np.float32)
@@ -96,6 +105,7 @@ class Collector:
         first_state = self._states[0].copy()
         bootstraps = np.zeros((config.t_max, self._lanes.count), np.float32)
         final_observations = {}
+        final_masks = {}
 
         decisions = [self._decide(algorithm, 0)]
         for t in range(config.t_max):
@@ -105,6 +115,8 @@ class Collector:
                 bootstraps[t] = self._values_where_truncated(algorithm, t + 1)
             for lane in ended:
                 final_observations[t, lane] = step.observations[lane].copy()
+                if self._lanes.masks is not None:
+                    final_masks[t, lane] = self._lanes.masks[lane].copy()
                 self._restart(lane, step.observations[lane])
             decisions.append(self._decide(algorithm, t + 1, at_cut=t + 1 == config.t_max))
 
@@ -115,6 +127,8 @@ class Collector:
             truncated=played.truncated[1:],
             life_lost=played.life_lost[1:],
             final_observations=final_observations,
+            masks=self._masks,
+            final_masks=final_masks,
         )
         rollout = self._assemble(algorithm, decisions, experience, bootstraps, first_state)
         self._count(experience, perf_counter() - began, self._lanes.preprocess_seconds - preprocessed_before)
@@ -152,6 +166,7 @@ class Collector:
             discounts=~return_ends * np.float32(config.gamma),
             next_values=values[1:],
             carried=(~episode_ends).astype(np.float32),
+            masks=None if self._masks is None else self._masks[:-1],
             faults=self._faults,
             experience=experience,
         )
@@ -164,11 +179,14 @@ class Collector:
                 self._faults.setdefault(lane, "observation")
         inputs = self._inputs[row]
         outputs, self._next_states[0] = self._engine.act(inputs, self._states[0], row)
-        outputs = target_outputs = outputs.copy()
+        masks = self._lanes.masks
+        if self._masks is not None:
+            self._masks[row] = masks
+        outputs = target_outputs = masked(outputs, masks)
         if self._target and (self._target_follows or at_cut):
             target_step = row if self._target_follows else 0
             target_outputs, self._next_states[1] = self._target.act(inputs, self._states[1], target_step)
-            target_outputs = target_outputs.copy()
+            target_outputs = masked(target_outputs, masks)
         return _Decision(outputs, target_outputs, algorithm.choose(outputs, self._rng))
 
     def _play(self, actions: np.ndarray, row: int) -> Step:
@@ -192,7 +210,9 @@ class Collector:
         return np.where(truncated, algorithm.value(**decision._asdict()), 0)
 
     def _restart(self, lane: int, observation: np.ndarray) -> None:
-        self._report.episodes.append((float(self._scores[lane]), self._step_count - self._episode_starts[lane]))
+        ending = self._lanes.ending(lane)
+        score = float(self._scores[lane]) if ending.score is None else ending.score
+        self._report.episodes.append(Episode(score, self._step_count - self._episode_starts[lane], ending.info))
         began = perf_counter()
         self._scores[lane] = self._lanes.reset(lane, observation)
         self._task_seconds += perf_counter() - began
@@ -211,7 +231,10 @@ class Collector:
         if self._normalisers.observations:
             seen["observations"] = self._played.observations[:-1]
         if self._normalisers.returns:
-            seen["returns"] = self._returns.follow(rewards, episode_ends)[..., None]
+            seen["returns"] = self._returns.follow(rewards, episode_ends, 1 / self._normalisers.reward_scale())[
+                ..., None
+            ]
+            self._report.counts["reward_outliers"] += self._returns.outliers
         if not self._faults:
             self._report.moments += [(name, Moments.of(values)) for name, values in seen.items()]
 

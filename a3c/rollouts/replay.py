@@ -13,7 +13,11 @@ _BOOKKEEPING_BYTES = 7  # a reward and three flags
 
 def bytes_per_step(spec: TaskSpec) -> int:
     frame = math.prod(spec.frame_shape) * np.dtype(spec.dtype).itemsize
-    return frame + 4 * math.prod(spec.action_shape) + _BOOKKEEPING_BYTES
+    return frame + 4 * math.prod(spec.action_shape) + _mask_size(spec) + _BOOKKEEPING_BYTES
+
+
+def _mask_size(spec: TaskSpec) -> int:
+    return sum(spec.choices) if spec.masked else 0
 
 
 class Transitions(NamedTuple):
@@ -22,6 +26,13 @@ class Transitions(NamedTuple):
     rewards: np.ndarray  # the task's own
     goes_on: np.ndarray  # false where the return ended; after a truncation it goes on, to the last observation
     next_observations: np.ndarray
+    masks: np.ndarray | None
+    next_masks: np.ndarray | None
+
+
+class _Seen(NamedTuple):
+    observation: np.ndarray
+    mask: np.ndarray  # empty if the task has none
 
 
 class Replay:
@@ -38,6 +49,7 @@ class Replay:
         shape = (lanes, self._slots)
         self._frames = np.zeros((*shape, *spec.frame_shape), spec.dtype)
         self._actions = np.zeros((*shape, *spec.action_shape), np.float32 if spec.controls else np.int32)
+        self._masks = np.zeros((*shape, _mask_size(spec)), bool)
         self._rewards = np.zeros(shape, np.float32)
         self._goes_on = np.zeros(shape, bool)
         self._usable = np.zeros(shape, bool)
@@ -51,14 +63,15 @@ class Replay:
         played = rollout.experience
         assert played is not None
         ends = played.terminated | played.life_lost if self._life_loss_ends_return else played.terminated
+        masks = np.empty((len(ends) + 1, len(self._written), 0), bool) if played.masks is None else played.masks
         for (t, lane), reward in np.ndenumerate(played.rewards):
             if not self._written[lane]:
-                self._put(lane, played.observations[0, lane], depth=0)
-            following = played.observations[t + 1, lane]
-            final = played.final_observations.get((t, lane))
-            last = following if final is None else final
+                self._put(lane, _Seen(played.observations[0, lane], masks[0, lane]), depth=0)
+            following = last = _Seen(played.observations[t + 1, lane], masks[t + 1, lane])
+            if (t, lane) in played.final_observations:
+                last = _Seen(played.final_observations[t, lane], played.final_masks.get((t, lane), following.mask))
             self._add(lane, rollout.actions[t, lane], reward, bool(ends[t, lane]), last)
-            if final is not None:
+            if last is not following:
                 self._put(lane, following, depth=0)
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Transitions | None:
@@ -72,10 +85,10 @@ class Replay:
                 return self._transitions(lanes[usable].reshape(shape), slots[usable].reshape(shape))
         return None
 
-    def _add(self, lane: int, action: np.ndarray, reward: float, ends_return: bool, observation: np.ndarray) -> None:
+    def _add(self, lane: int, action: np.ndarray, reward: float, ends_return: bool, seen: _Seen) -> None:
         at = lane, (self._written[lane] - 1) % self._slots
         began_finite = self._finite[lane]
-        self._put(lane, observation, depth=min(self._depth[at] + 1, self._spec.stack - 1))
+        self._put(lane, seen, depth=min(self._depth[at] + 1, self._spec.stack - 1))
         if began_finite and self._finite[lane] and math.isfinite(reward):
             self._actions[at] = action
             self._rewards[at] = reward
@@ -83,22 +96,26 @@ class Replay:
             self._usable[at] = True
             self.steps += 1
 
-    def _put(self, lane: int, observation: np.ndarray, depth: int) -> None:
+    def _put(self, lane: int, seen: _Seen, depth: int) -> None:
         slot = self._written[lane] % self._slots
-        self._frames[lane, slot] = self._spec.newest_frame(observation)
+        self._frames[lane, slot] = self._spec.newest_frame(seen.observation)
+        self._masks[lane, slot] = seen.mask
         self._depth[lane, slot] = depth
         for lost in range(slot, slot + self._spec.stack):  # the oldest stacks lose a frame with this
             self._usable[lane, lost % self._slots] = False
-        self._finite[lane] = self._spec.dtype == "uint8" or math.isfinite(observation.sum())
+        self._finite[lane] = self._spec.dtype == "uint8" or math.isfinite(seen.observation.sum())
         self._written[lane] += 1
 
     def _transitions(self, lanes: np.ndarray, slots: np.ndarray) -> Transitions:
+        following = (slots + 1) % self._slots
         return Transitions(
             observations=self._observations(lanes, slots),
             actions=self._actions[lanes, slots].astype(self._spec.action_dtype, copy=False),
             rewards=self._rewards[lanes, slots],
             goes_on=self._goes_on[lanes, slots],
-            next_observations=self._observations(lanes, (slots + 1) % self._slots),
+            next_observations=self._observations(lanes, following),
+            masks=self._masks[lanes, slots] if self._spec.masked else None,
+            next_masks=self._masks[lanes, following] if self._spec.masked else None,
         )
 
     def _observations(self, lanes: np.ndarray, slots: np.ndarray) -> np.ndarray:

@@ -36,6 +36,7 @@ class Progress:
     episodes: int = 0
     recent_scores: list[float] = field(default_factory=list)
     evaluations: int = 0
+    episodes_unlogged: int = 0  # that --log-every-episode has kept out of episodes.jsonl
 
     @property
     def score(self) -> float | None:
@@ -137,10 +138,15 @@ class Checkpoint:
             )
         return config
 
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        """The model's, without the prefix that release 0.1 kept from `torch.compile`."""
+        return {name.removeprefix("_orig_mod."): tensor for name, tensor in self.model.items()}
+
     def restore(self, model: Model, normalisers: Normalisers) -> None:
         """Load what an agent needs to play."""
         with _fitting():
-            model.saved().load_state_dict(self.model)
+            model.saved().load_state_dict(self.weights)
             normalisers.load_state_dict(self.normalisers)
 
     def restore_training(self, shared: SharedState) -> None:
@@ -183,8 +189,8 @@ def _fitting() -> Iterator[None]:
 
 
 def _statistics(optimizer: SharedOptimizer) -> dict[str, Any]:
-    state = optimizer.state_dict()
-    return state | {"state": {index: _copied(tensors) for index, tensors in state["state"].items()}}
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    return optimizer.state_dict() | {"state": {i: _copied(optimizer.state[p]) for i, p in enumerate(parameters)}}
 
 
 def _copied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

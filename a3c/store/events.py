@@ -11,12 +11,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from google.protobuf.message import DecodeError
 from tensorboardX import summary
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
-from a3c.store.files import Journal
+from a3c.store.files import Journal, replace_file
+
+_CHECKSUM_BYTES = 4
+_HEAD_BYTES = 8 + _CHECKSUM_BYTES  # a record's length, and that number's checksum
 
 
 class Events:
@@ -41,3 +45,25 @@ class Events:
         event = Event(wall_time=time.time(), **content).SerializeToString()
         for part in (struct.pack("<Q", len(event)), event):
             self.journal.add(part + struct.pack("<I", masked_crc32c(part)))
+
+
+def event_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("events.out.tfevents.*"))
+
+
+def drop_events_after(file: Path, steps: int) -> None:
+    """TensorBoard's default reader ignores the marker that `begin` writes, so take abandoned points out of the file."""
+    content = file.read_bytes()
+    kept = bytearray()
+    start = 0
+    while start + _HEAD_BYTES <= len(content):
+        end = start + _HEAD_BYTES + struct.unpack_from("<Q", content, start)[0] + _CHECKSUM_BYTES
+        try:
+            event = Event.FromString(content[start + _HEAD_BYTES : end - _CHECKSUM_BYTES])
+        except DecodeError:
+            break
+        if end <= len(content) and (event.step <= steps or event.HasField("session_log")):
+            kept += content[start:end]
+        start = end
+    if len(kept) < len(content):
+        replace_file(file, bytes(kept))

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
 from rich.console import Console
@@ -14,8 +14,10 @@ from rich.progress import Progress as Bar
 
 from a3c.config import Config
 from a3c.store.checkpoint import Progress
+from a3c.wording import score_text
 
 _REFRESH_SECONDS = 0.5
+_SHOWN = {"loss/entropy": "entropy", "loss/explained_variance": "explained variance"}
 
 
 class Display:
@@ -23,7 +25,7 @@ class Display:
         self._config = config
         self._samples: deque[tuple[float, int]] = deque(maxlen=40)  # (seconds, steps), for the recent speed
         self._first_second: float | None = None
-        self._status = ""
+        self._learning = ""
         self._refresh_due = 0.0
         self._bar: Bar | None = None
         if sys.stderr and sys.stderr.isatty() and (console := Console(stderr=True)).is_interactive:
@@ -41,8 +43,11 @@ class Display:
     def warn(self, line: str) -> None:
         self.say(f"warning: {line}")
 
-    def update(self, progress: Progress, *, report: bool = False) -> None:
-        """Call it often. Without a terminal, only a `report` is printed."""
+    def update(self, progress: Progress, report: Mapping[str, float] | None = None) -> None:
+        """Call it often, and with the scalars of each report. Without a terminal, only those calls print."""
+        if report:
+            shown = (f"  {name} {report[tag]:.2f}" for tag, name in _SHOWN.items() if tag in report)
+            self._learning = "".join(shown)
         if not report and time.monotonic() < self._refresh_due:
             return
         self._refresh_due = time.monotonic() + _REFRESH_SECONDS
@@ -69,13 +74,16 @@ class Display:
         speed = (progress.steps - steps_then) / (progress.seconds - then) if progress.seconds > then else 0.0
 
         done, left = progress.steps / config.steps, (config.steps - progress.steps) / speed if speed else None
-        if config.time_limit:
-            used = progress.seconds - self._first_second
-            done = max(done, used / config.time_limit)
-            left = min(config.time_limit - used, config.time_limit if left is None else left)
-        score = "-" if progress.score is None else f"{progress.score:,.1f}"
+        limits = [(config.time_limit, progress.seconds - self._first_second), (config.time_budget, progress.seconds)]
+        for limit, used in limits:
+            if limit:
+                done = max(done, used / limit)
+                left = min(limit - used, limit if left is None else left)
+        score = "-" if progress.score is None else score_text(progress.score)
         clock = "-" if left is None else timedelta(seconds=round(min(max(left, 0), 1e10)))
-        return min(done, 1), f"{progress.steps:,} steps  score {score}  {speed:,.0f} steps/s  {clock} left"
+        return min(
+            done, 1
+        ), f"{progress.steps:,} steps  score {score}  {speed:,.0f} steps/s  {clock} left{self._learning}"
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ def header(launch: Launch) -> list[str]:
         "task": launch.sample.spec.pipeline,
         "emulator": launch.emulator and launch.emulator.reason,
         "input": _input(launch),
+        "mask": launch.sample.spec.masked and "only the legal actions are played, and count in the loss",
         "rewards": _rewards(config),
         "learning": f"{config.algorithm}, recipe {config.recipe}, {config.optimizer}",
         "network": _network(launch),
@@ -65,6 +66,8 @@ def _limits(config: Config) -> str:
     limits = [f"{config.steps:,} steps"]
     if config.time_limit:
         limits.append(f"{config.time_limit:g} s in this launch")
+    if config.time_budget:
+        limits.append(f"{config.time_budget:g} s in all")
     if config.target_score is not None:
         limits.append(f"a score of {config.target_score:g}")
     return " or ".join(limits)

@@ -47,6 +47,12 @@ class Health:
                 f"no reward has been seen in {totals['steps']:,.0f} steps, so there is nothing to learn from; "
                 "check that the task gives one, or try one whose rewards random play can find",
             )
+        if totals["reward_outliers"]:
+            self._once(
+                "outlier",
+                "a reward was over a thousand times the usual one; it is clipped in learning, and does not set the "
+                "scale of the others. If it is no mistake, and its size matters, give the task smaller ones",
+            )
         for topic, warning in self._trainer.warnings(totals).items():
             self._once(topic, warning)
         for source in FAULT_SOURCES:

@@ -1,33 +1,37 @@
 """Everything that is decided, and may be refused, before a worker starts or a folder is made."""
 
-import re
 import shlex
 import shutil
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from a3c.config import ENV_FN, MODEL_FN, Config, flag
 from a3c.engines import choose_engine
-from a3c.engines.native.engine import is_fused
 from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
+from a3c.own_process import go_home
 from a3c.processes.child import Cluster
-from a3c.seeds import Stream, seed_global_streams, stream
+from a3c.processes.errand import ErrandFailed, run_errand
 from a3c.store.checkpoint import Checkpoint, Progress
 from a3c.store.folder import RunFolder, refuse_existing_run
+from a3c.supervisor.initialising import initialise_from
 from a3c.supervisor.machine import inspect_machine
+from a3c.supervisor.notices import notices_for
 from a3c.supervisor.plan import Plan, make_plan
-from a3c.supervisor.resuming import folder_to_resume, ignored_edits, refuse_changes, refuse_unused, resume_notices
-from a3c.supervisor.sizes import footprint
-from a3c.tasks.making import Sample, emulator_for, sample_task
+from a3c.supervisor.resuming import Resumed, refuse_unused, resume_notices, run_to_resume
+from a3c.supervisor.sizes import footprint, least_footprint
+from a3c.tasks.making import close_kept_task, emulator_for
+from a3c.tasks.trial import Sample, seeded_sample
 from a3c.trainers import SharedState
-from a3c.trainers.audit import audit_own_model
+from a3c.trainers.audit import audit_own_code
+from a3c.trainers.extra_loss import extra_metrics
+from a3c.trainers.metrics import Metric
 from a3c.trainers.parts import make_normalisers
 from a3c.workers.devices import choose_device
-from envs.atari import frames
 from envs.atari.emulators import Choice
 
 
@@ -44,8 +48,9 @@ class Launch:
     engine_line: str
     emulator: Choice | None  # for an Atari game
     sample: Sample
+    metrics: dict[str, Metric]
     progress: Progress
-    best_mean: float | None
+    resumed: Resumed | None
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
     cluster: Cluster | None
@@ -70,16 +75,12 @@ def command_for(program: str) -> str:
 
 def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | None = None) -> Launch:
     """Make a launch from the settings that the user named, parsed but not yet combined."""
-    folder = saved = None
-    if path := folder_to_resume(given):
-        folder = RunFolder(path)
-        saved = Checkpoint.read(folder.latest)
-        refuse_changes(saved.settings, given)
+    resumed = run_to_resume(given)
+    saved = resumed.checkpoint if resumed else None
     config = _checked_config(given, saved)
     first_step = saved.progress.steps if saved else 0
 
-    seed_global_streams(stream(config.seed, Stream.SAMPLE, 0))
-    sample = sample_task(config)
+    sample = _try_task(config)
     if saved:
         saved.check_task(sample.spec)
     else:
@@ -87,24 +88,30 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     emulator = emulator_for(config, sample.spec, config.emulator)
     emulator_for(config, sample.spec, config.eval_emulator)  # only to refuse it early
     normalisers = make_normalisers(config, sample)
+    machine = inspect_machine()
+    cluster = join_cluster(config.ray) if config.ray and join_cluster else None
+    fit = partial(make_plan, config, machine, cluster_cpus=cluster.cpus if cluster else None, one_lane=sample.alone)
+    fit(least_footprint(config, sample.spec))  # only to refuse a huge network before it is made
     model = config.trainer.make_model(config, sample, normalisers)
     config.trainer.check_model(config, model)
     engine, engine_line = choose_engine(config.engine, model)
-    cluster = join_cluster(config.ray) if config.ray and join_cluster else None
-    plan = make_plan(config, inspect_machine(), footprint(config, model, sample), cluster.cpus if cluster else None)
+    plan = fit(footprint(config, model, sample))
 
-    warnings = list(sample.spec.caveats)
-    if folder and saved:
-        warnings += ignored_edits(folder.path, saved, given)
+    warnings = [*sample.spec.caveats, *(resumed.warnings if resumed else ())]
     warnings += _check_tracing(config, plan, first_step)
-    warnings += audit_own_model(config, model, sample, normalisers)
+    notices = list(plan.notices)
+    if config.init_from and not saved:
+        taken = initialise_from(config, sample.spec, model, normalisers)
+        notices += taken.notices
+        warnings += taken.warnings
+    findings = audit_own_code(config, model, sample, normalisers)
+    warnings += findings.warnings
     shared = _share(config, sample, model, normalisers, plan, saved)
-    notices = [*plan.notices, *_caveats(config, engine, shared)]
+    notices += notices_for(config, sample, engine, shared)
     if saved:
         notices += resume_notices(Config.restored(saved.settings), config, first_step)
 
-    best_mean = folder.best_mean() if folder else None
-    folder = folder or RunFolder.create(config.run_dir, config.env)
+    folder = resumed.folder if resumed else RunFolder.create(config.run_dir, config.env)
     if not folder.locked:
         notices.append(f"{folder.path} is on a file system without locks: never start a second run in it")
     return Launch(
@@ -117,8 +124,9 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         engine_line=engine_line,
         emulator=emulator,
         sample=sample,
+        metrics=config.trainer.all_metrics() | extra_metrics(findings.extra_terms),
         progress=saved.progress if saved else Progress(),
-        best_mean=best_mean,
+        resumed=resumed,
         notices=tuple(notices),
         warnings=tuple(warnings),
         cluster=cluster,
@@ -141,6 +149,21 @@ def _checked_config(given: Mapping[str, Any], saved: Checkpoint | None) -> Confi
     if config.learner_device.startswith("cuda"):
         choose_device(config.learner_device, "learn")
     return config
+
+
+def _try_task(config: Config) -> Sample:
+    """The user's task may do anything to its process, so it gets one of its own unless that is not wanted."""
+    if config.workers == 0 or (config.protocol and not config.train_wrappers):
+        sample = seeded_sample(config)
+        go_home()
+        return sample
+    in_a_child = partial(
+        run_errand, f"the trial of {config.env}", close=close_kept_task, hang_timeout=config.hang_timeout
+    )
+    try:
+        return in_a_child(partial(seeded_sample, config))
+    except ErrandFailed:  # perhaps only from making a second instance
+        return in_a_child(partial(seeded_sample, config, known_alone=True))
 
 
 def _share(
@@ -178,17 +201,3 @@ def _check_tracing(config: Config, plan: Plan, first_step: int) -> list[str]:
     if not plan.in_process and (config.normalize_observations or config.normalize_rewards):
         return ["the normalisers change at moments that vary, so the trace will too; --workers 0 makes it repeatable"]
     return []
-
-
-def _caveats(config: Config, engine: str, shared: SharedState) -> list[str]:
-    caveats = []
-    fused = all(map(is_fused, shared.optimizers.values()))
-    if engine == "native" and not fused:
-        caveats.append(
-            "the kernels lack this optimiser's rule, so torch applies the updates, at several times the cost"
-        )
-    if config.protocol and not frames.native:
-        caveats.append("the C preprocessing was not built, and NumPy's costs about as much as the emulator")
-    if config.protocol and re.fullmatch(r".*(?<!noframeskip)(?<!deterministic)-v[04]", config.env.lower()):
-        caveats.append(f"in Gymnasium {config.env} skips 2 to 4 frames at random; here it always skips 4")
-    return caveats

@@ -35,12 +35,11 @@ class Machine:
 def inspect_machine(root: Path = Path("/"), environment: Mapping[str, str] = os.environ) -> Machine:
     groups = list(_cgroups(root))
     slurm_cpus = environment.get("SLURM_CPUS_PER_TASK") or environment.get("SLURM_CPUS_ON_NODE", "")
-    slurm_memory = _number(environment.get("SLURM_MEM_PER_NODE", "")) or math.inf  # MiB; 0 asks for the whole node
     shm = root / "dev/shm"
     return Machine(
         cores=_physical_cores(root, os.sched_getaffinity(0)),
         cpu_quota=min([_number(slurm_cpus), *map(_cpu_quota, groups)]),
-        memory=min([psutil.virtual_memory().available, slurm_memory * 2**20, *map(_memory_left, groups)]),
+        memory=min([psutil.virtual_memory().available, _slurm_memory(environment), *map(_memory_left, groups)]),
         shared_memory=(shutil.disk_usage(shm).free if shutil.disk_usage(shm).total else math.inf)
         if shm.exists()
         else 0,
@@ -52,6 +51,14 @@ def inspect_machine(root: Path = Path("/"), environment: Mapping[str, str] = os.
 def cpu_name() -> str:
     named = re.search(r"model name\s*: (.*)", _read(Path("/proc/cpuinfo")))
     return named[1] if named else platform.machine()
+
+
+def _slurm_memory(environment: Mapping[str, str]) -> float:
+    """SLURM counts in MiB, and 0 asks for the whole node."""
+    cpus = _number(environment.get("SLURM_CPUS_ON_NODE") or environment.get("SLURM_CPUS_PER_TASK") or "1")
+    per_node = _number(environment.get("SLURM_MEM_PER_NODE", "")) or math.inf
+    per_cpu = _number(environment.get("SLURM_MEM_PER_CPU", "")) or math.inf
+    return min(per_node, per_cpu * cpus) * 2**20
 
 
 def _physical_cores(root: Path, allowed: set[int]) -> tuple[tuple[int, ...], ...]:
@@ -80,7 +87,10 @@ def _cpu_quota(group: Path) -> float:
 
 def _memory_left(group: Path) -> float:
     # The usage includes the cache of files, which the kernel gives up when it must.
-    cache = re.findall(r"^(?:in)?active_file (\d+)", _read(group / "memory.stat"), re.MULTILINE)
+    # Under version 1 it also includes the groups below, which only the `total_` lines count.
+    statistics = _read(group / "memory.stat")
+    prefix = "total_" if "total_inactive_file" in statistics else ""
+    cache = re.findall(rf"^{prefix}(?:in)?active_file (\d+)", statistics, re.MULTILINE)
     left = min(
         _left(group, "memory.max", "memory.current"), _left(group, "memory.limit_in_bytes", "memory.usage_in_bytes")
     )

@@ -22,6 +22,7 @@ class Footprint:
     lane: int
     replay: int = 0
     channel: int = 0  # of shared memory, for each lane
+    remedy: str = ""  # if it is the size of an observation that makes it large
 
     def shared(self, lanes: int) -> int:
         # The evaluator's snapshot is a second copy.
@@ -57,7 +58,16 @@ class Plan:
         }
 
 
-def make_plan(config: Config, machine: Machine, footprint: Footprint, cluster_cpus: int | None = None) -> Plan:
+def make_plan(
+    config: Config, machine: Machine, footprint: Footprint, cluster_cpus: int | None = None, *, one_lane: bool = False
+) -> Plan:
+    """`one_lane` says that the task allows only one instance in a process."""
+    if one_lane:
+        if (config.envs_per_worker or 1) > 1:
+            raise BadInput("a second instance of this task cannot be made in one process: use --envs-per-worker 1")
+        plan = make_plan(replace(config, envs_per_worker=1), machine, footprint, cluster_cpus)
+        notice = "a second instance of this task cannot be made in one process, so each worker plays one"
+        return replace(plan, notices=(notice, *plan.notices))
     if cluster_cpus is not None:
         return _cluster_plan(config, machine, footprint, cluster_cpus)
     notices = []
@@ -72,7 +82,7 @@ def make_plan(config: Config, machine: Machine, footprint: Footprint, cluster_cp
         if workers < wanted:
             notices.append(f"using {workers} workers: {_obstacles(config, machine, footprint, wanted)[0]}")
     if obstacles := _obstacles(config, machine, footprint, workers):
-        raise BadInput(*obstacles)
+        raise BadInput(*(obstacle + footprint.remedy for obstacle in obstacles))
 
     lanes = _share_lanes(config, workers)
     if sum(lanes) != config.actor_learners and not has_learner:
@@ -148,7 +158,7 @@ def _obstacles(config: Config, machine: Machine, footprint: Footprint, workers: 
             f"{workers} workers need {needed} more processes, and {machine.processes:.0f} are allowed: "
             "raise `ulimit -u` or the container's --pids-limit, or lower --workers"
         )
-    if workers and (needed := 4 * workers + 40) > machine.open_files:
+    if workers and (needed := 4 * workers + 42) > machine.open_files:
         obstacles.append(
             f"{workers} workers need {needed} open files, and {machine.open_files:.0f} are allowed: "
             "raise `ulimit -n`, or lower --workers"

@@ -1,10 +1,10 @@
 """Write a run's logs, checkpoints and TensorBoard events."""
 
+import math
 import platform
 import shlex
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from importlib import metadata
@@ -14,14 +14,18 @@ from a3c.errors import RunFailed
 from a3c.processes.counters import Counters
 from a3c.store.checkpoint import Checkpoint, Progress
 from a3c.store.files import Row, replace_file
-from a3c.store.folder import VERSION
+from a3c.store.folder import VERSION, FolderLost
+from a3c.store.rewind import rewind_logs, set_aside_future
 from a3c.supervisor.display import Display
+from a3c.supervisor.episodes import EpisodeLog
 from a3c.supervisor.header import header
 from a3c.supervisor.launch import Launch
 from a3c.supervisor.machine import cpu_name
+from a3c.supervisor.stopwatch import Stopwatch
 from a3c.supervisor.usage import Usage
 from a3c.trainers.metrics import scalars_of
-from a3c.trainers.parts import learning_rate
+from a3c.trainers.parts import entropy_weight, learning_rate
+from a3c.wording import score_text
 
 _PACKAGES = ("hogwild-a3c", "torch", "numpy", "gymnasium", "ale-py")
 
@@ -29,7 +33,7 @@ _PACKAGES = ("hogwild-a3c", "torch", "numpy", "gymnasium", "ale-py")
 class Recorder:
     """Keeps `launch.progress` up to date."""
 
-    def __init__(self, launch: Launch, counters: Counters, display: Display) -> None:
+    def __init__(self, launch: Launch, counters: Counters, display: Display, stopwatch: Stopwatch) -> None:
         self._launch = launch
         self._counters = counters
         self._display = display
@@ -37,36 +41,44 @@ class Recorder:
         self._folder = launch.folder
         self._progress = launch.progress
         self._before = replace(launch.progress)
+        self._stopwatch = stopwatch
         self._usage = Usage()
+        self._episodes = EpisodeLog(launch.folder, launch.progress, launch.config.log_every_episode, display.warn)
         self._ticked: float | None = None
         self._reported = replace(launch.progress)
         self._reported_totals = counters.totals()
         self._saved_steps = launch.progress.steps
         self._failed_saves = 0
         self._unsaved_best: Checkpoint | None = None
-        self.best_mean = launch.best_mean
+        self.best_mean = launch.resumed.best_mean if launch.resumed else None
+        self._lost: RunFailed | None = None
 
     def begin(self) -> None:
         launch, config, folder = self._launch, self._config, self._folder
         settings = to_toml(config.saved() | launch.plan.resolved() | {"engine": launch.engine})
         folder.events.begin(self._progress.steps, settings)
         folder.log("launches", _launch_row(launch))
+        notes = []
         try:
-            if not folder.latest.exists():  # first, so that a folder with any of a run's files can be resumed
-                launch.capture().write(folder.latest)
-            folder.rewind(self._progress)
-            replace_file(folder.path / "config.toml", settings.encode())
+            with folder.writing():
+                if launch.resumed and launch.resumed.goes_back:
+                    aside = set_aside_future(folder.files, self._progress, with_best=launch.resumed.abandons_best)
+                    notes.append(f"note: going back; all that came later is kept in {folder.path / aside}")
+                if not launch.resumed or launch.resumed.goes_back:  # first, so that any run's folder can be resumed
+                    launch.capture().write(folder.files / "latest.pt")
+                rewind_logs(folder.files, self._progress)
+                replace_file(folder.files / "config.toml", settings.encode())
             folder.flush()
         except OSError as error:
             raise RunFailed(_cannot_write(error)) from None
-        for line in header(launch):
+        for line in (*header(launch), *notes):
             self._display.say(line)
         for warning in launch.warnings:
             self._display.warn(warning)
 
     def start_clock(self) -> None:
         self._reported.cpu_seconds = self._before.cpu_seconds + self._usage.cpu_seconds()
-        self._ticked = time.monotonic()
+        self._ticked = self._stopwatch.read()
         self._display.update(self._progress)
 
     def stop_clock(self) -> None:
@@ -76,39 +88,45 @@ class Recorder:
     def tick(self) -> None:
         self._progress.steps = self._before.steps + self._counters.total("steps")
         if self._ticked is not None:
-            now = time.monotonic()
+            now = self._stopwatch.read()
             self._progress.seconds += now - self._ticked
             self._ticked = now
             self._display.update(self._progress)
 
-    def episode(self, row: Row) -> None:
-        self._progress.add_episode(row["score"])
-        self._folder.log("episodes", row)
+    def episode(self, row: Row, info: Mapping[str, float]) -> None:
+        self._episodes.add(row, info)
 
-    def evaluation(self, snapshot: Checkpoint, scores: list[float], device: str, seed: int) -> None:
+    def evaluation(
+        self, snapshot: Checkpoint, scores: list[float], info: Mapping[str, float], device: str, seed: int
+    ) -> None:
         steps, mean = snapshot.progress.steps, sum(scores) / len(scores)
         row = {"steps": steps, "mean": mean, "scores": scores, "device": device, "seed": seed}
         if self._config.protocol:
             row["emulator"] = self._config.eval_emulator
+        if info:
+            row["info"] = info
         self._folder.log("evals", row)
-        self._folder.events.scalars(steps, {"episode_score/evaluation": mean})
+        tagged = {f"evaluation_info/{key}": value for key, value in info.items()}
+        self._folder.events.scalars(steps, {"episode_score/evaluation": mean} | tagged)
         best = self.best_mean is None or mean >= self.best_mean
-        line = f"evaluation at {steps:,} steps: {mean:,.1f} over {len(scores)} episodes"
+        line = f"evaluation at {steps:,} steps: {score_text(mean)} over {len(scores)} episodes"
         self._display.say(f"{line}, the best" if best else line)
         if best:
             self.best_mean, self._unsaved_best = mean, replace(snapshot, evaluation=row)
         if best or steps > self._saved_steps:  # latest.pt is never behind a score, so a resume keeps them all
             self.save()
 
-    def report(self, *, restarts: int, stopped: str | None = None) -> dict[str, float]:
-        """Log a row of progress, and return its scalars."""
+    def report(self, *, restarts: int, stopped: str | None = None) -> Row:
+        """Log a row of progress, and return it."""
         progress, totals = self._measured(), self._counters.totals()
         seconds = progress.seconds - self._reported.seconds
         sums = {name: totals[name] - self._reported_totals[name] for name in totals}
-        scalars = scalars_of(self._config.trainer.all_metrics(), sums)
+        scalars = scalars_of(self._launch.metrics, sums) | self._episodes.take_scalars()
         if seconds > 0 and sums["steps"]:
             scalars["speed/steps_per_second"] = sums["steps"] / seconds
         scalars["update/learning_rate"] = learning_rate(self._config, progress.steps)
+        if self._config.final_entropy_weight is not None:
+            scalars["update/entropy_weight"] = entropy_weight(self._config, progress.steps)
         scalars["system/restarts"] = restarts
         if progress.score is not None:
             scalars["episode_score/training"] = progress.score
@@ -124,27 +142,29 @@ class Recorder:
             "cpu_seconds": round(progress.cpu_seconds, 2),
             "episodes": progress.episodes,
             "score": progress.score,
-            "scalars": {tag: float(f"{value:.5g}") for tag, value in scalars.items()},
+            "scalars": {tag: float(f"{value:.5g}") for tag, value in scalars.items() if math.isfinite(value)},
         }
-        self._folder.log("progress", row | ({"stopped": stopped} if stopped else {}))
+        if stopped:
+            row["stopped"] = stopped
+        self._folder.log("progress", row)
         self._folder.events.scalars(progress.steps, scalars)
         if not stopped:
-            self._display.update(progress, report=True)
+            self._display.update(progress, scalars)
             self._attempt(self._folder.flush)  # a failure is reported by the next `save`
-        return scalars
+        return row
 
     def save(self, *, keep: bool = False, last: bool = False) -> None:
         """Write the logs and the checkpoints. A full disk may clear, so it ends the run only if it lasts."""
         self._measured()
         folder, checkpoint = self._folder, self._launch.capture()
-        errors = [self._attempt(folder.flush), self._attempt(lambda: checkpoint.write(folder.latest))]
+        errors = [self._attempt(folder.flush), self._attempt(lambda: folder.save(checkpoint, "latest.pt"))]
         if not errors[-1]:
             self._saved_steps = checkpoint.progress.steps
         if best := self._unsaved_best:
-            errors.append(self._attempt(lambda: best.write(folder.best)))
+            errors.append(self._attempt(lambda: folder.save(best, "best.pt")))
             self._unsaved_best = best if errors[-1] else None
         if keep:
-            errors.append(self._attempt(lambda: checkpoint.write(folder.path / f"step-{checkpoint.progress.steps}.pt")))
+            errors.append(self._attempt(lambda: folder.save(checkpoint, f"step-{checkpoint.progress.steps}.pt")))
 
         error = next(filter(None, errors), None)
         self._failed_saves = self._failed_saves + 1 if error else 0
@@ -159,13 +179,24 @@ class Recorder:
         self._progress.cpu_seconds = self._before.cpu_seconds + self._usage.cpu_seconds()
         return self._progress
 
-    @staticmethod
-    def _attempt(write: Callable[[], None]) -> str | None:
+    def _attempt(self, write: Callable[[], None]) -> str | None:
         try:
             write()
+        except FolderLost as error:
+            raise self._rescue(error) from None
         except OSError as error:
             return _cannot_write(error)
         return None
+
+    def _rescue(self, lost: FolderLost) -> RunFailed:
+        """Save the run in a new folder, the first time that its own is found to be gone."""
+        if not self._lost:
+            try:
+                refuge = self._folder.rescue(self._launch.capture())
+                self._lost = RunFailed(f"{_cannot_write(lost)}; to go on, use --resume {refuge}")
+            except OSError as error:
+                self._lost = RunFailed(f"{_cannot_write(lost)}, and {_cannot_write(error)}")
+        return self._lost
 
 
 def _cannot_write(error: OSError) -> str:

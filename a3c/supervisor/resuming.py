@@ -1,6 +1,7 @@
 """Which run a launch continues, what it may change, and what its user should know."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +9,54 @@ from a3c.config import SETTINGS, Config, flag, parse_settings
 from a3c.config.files import read_settings
 from a3c.errors import BadInput
 from a3c.store.checkpoint import Checkpoint
-from a3c.store.folder import run_files
+from a3c.store.folder import RunFolder, run_files
 from a3c.trainers.parts import learning_rate
 from envs import atari_protocol
 
 _RESOLVED = ("workers", "envs_per_worker", "engine")  # config.toml has what "auto" came to
 
 
-def folder_to_resume(given: Mapping[str, Any]) -> Path | None:
+@dataclass(frozen=True, kw_only=True)
+class Resumed:
+    """The run that a launch continues."""
+
+    folder: RunFolder
+    checkpoint: Checkpoint
+    best_mean: float | None
+    goes_back: bool  # whether the folder holds weights from after the checkpoint
+    abandons_best: bool
+    warnings: tuple[str, ...]
+
+
+def run_to_resume(given: Mapping[str, Any]) -> Resumed | None:
+    file = _checkpoint_to_resume(given)
+    if file is None:
+        return None
+    folder = RunFolder(file.parent)
+    checkpoint = Checkpoint.read(file)
+    refuse_changes(checkpoint.settings, given)
+    steps = checkpoint.progress.steps
+    if file.name != "latest.pt":
+        _refuse_stranger(checkpoint, file)
+
+    best, warnings = None, []
+    if (folder.path / "best.pt").exists():
+        try:
+            best = Checkpoint.read(folder.path / "best.pt")
+        except BadInput as error:
+            warnings.append(f"{error}; the run goes on without it, and its next evaluation will replace it")
+    abandons_best = best is not None and best.progress.steps > steps
+    return Resumed(
+        folder=folder,
+        checkpoint=checkpoint,
+        best_mean=best.evaluation["mean"] if best and best.evaluation and not abandons_best else None,
+        goes_back=file.name != "latest.pt" or abandons_best,
+        abandons_best=abandons_best,
+        warnings=(*warnings, *_ignored_edits(folder.path, checkpoint, given)),
+    )
+
+
+def _checkpoint_to_resume(given: Mapping[str, Any]) -> Path | None:
     if given.get("resume"):
         path = Path(given["resume"])
     elif given.get("resume_if_exists") and given.get("run_dir") and run_files(Path(given["run_dir"])):
@@ -23,11 +64,24 @@ def folder_to_resume(given: Mapping[str, Any]) -> Path | None:
     else:
         return None
     if path.is_file():
-        raise BadInput(f"--resume takes a run's folder, such as {path.parent}, and goes on from its latest.pt")
-    if "latest.pt" not in (found := run_files(path)):
-        hint = "; to go on from best.pt, copy it to that name" if "best.pt" in found else ""
+        if path.name != "latest.pt" and "launches.jsonl" not in run_files(path.parent):
+            raise BadInput(f"{path} is not in a run's folder; to start a new run from it, use --init-from")
+        return path
+    found = run_files(path)
+    if "latest.pt" not in found:
+        hint = f"; to go on from best.pt, use --resume {path / 'best.pt'}" if "best.pt" in found else ""
         raise BadInput(f"there is no run to resume in {path}: it has no latest.pt{hint}")
-    return path
+    return path / "latest.pt"
+
+
+def _refuse_stranger(checkpoint: Checkpoint, file: Path) -> None:
+    try:
+        latest = Checkpoint.read(file.with_name("latest.pt"))
+    except BadInput:  # which is a good reason to go back
+        return
+    fixed = (name for name in latest.settings if SETTINGS[name].metadata["fixed"])
+    if other := [name for name in fixed if latest.settings[name] != checkpoint.settings.get(name)]:
+        raise BadInput(f"{file} is from another run than its folder's, with another {flag(other[0])}: use --init-from")
 
 
 def refuse_changes(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
@@ -65,7 +119,7 @@ def resume_notices(before: Config, now: Config, steps: int) -> list[str]:
     return notices
 
 
-def ignored_edits(folder: Path, saved: Checkpoint, given: Mapping[str, Any]) -> list[str]:
+def _ignored_edits(folder: Path, saved: Checkpoint, given: Mapping[str, Any]) -> list[str]:
     try:
         listed, _ = parse_settings(read_settings(str(folder / "config.toml")))
     except BadInput:  # it is only a record, and is about to be written anew

@@ -1,7 +1,6 @@
 """The supervisor's side of evaluation: take snapshots, hand them to the evaluator, and record what they earn."""
 
 import copy
-import time
 
 from a3c.errors import RunFailed
 from a3c.processes.child import Fault
@@ -31,7 +30,10 @@ class Scoring:
         self._pending: Checkpoint | None = None
         self._due = launch.progress.seconds + self._config.eval_every
         self._given_up = False
-        self.evaluator = RestartingChild("the evaluator", len(launch.plan.lanes), self._job, self._config, counters)
+        in_process = launch.plan.in_process and not launch.sample.alone  # or the worker has the only instance
+        self.evaluator = RestartingChild(
+            "the evaluator", len(launch.plan.lanes), self._job, self._config, counters, in_process=in_process
+        )
 
     def poll(self) -> None:
         """Record what the evaluator has finished, and replace it if it has failed."""
@@ -43,7 +45,7 @@ class Scoring:
                 self._commands[Command.EVALUATE] = 0
                 self._due = self._launch.progress.seconds + self._config.eval_every
                 seed = int(self._commands[Command.EVALUATION_SEED])
-                self._recorder.evaluation(snapshot, message["scores"], self._device, seed)
+                self._recorder.evaluation(snapshot, message["scores"], message["info"], self._device, seed)
         if fault := self.evaluator.check():
             self._replace(fault)
 
@@ -51,11 +53,10 @@ class Scoring:
         if not self._pending and not self._given_up and self._launch.progress.seconds >= self._due:
             self._order()
 
-    def order_last(self) -> float:
-        """Have the final weights scored at full speed. Return the time by which that must be done."""
+    def order_last(self) -> None:
+        """Have the final weights scored at full speed."""
         self._order()
         self._commands[Command.HURRY] = 1
-        return time.monotonic() + self._config.final_eval_limit
 
     @property
     def busy(self) -> bool:
@@ -78,6 +79,7 @@ class Scoring:
             snapshot=self._snapshot,
             normalisers=self._normalisers,
             device=self._wanted_device,
+            alone=self._launch.sample.alone,
             cpu_allowance=self._launch.plan.evaluator_cores,
         )
 

@@ -1,8 +1,8 @@
 """One launch of a run, from the first checkpoint to the last."""
 
-import time
 from collections.abc import Callable
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -11,19 +11,29 @@ from a3c.processes.counters import Command, Counters
 from a3c.processes.restarts import RestartingChild, stop_children
 from a3c.processes.signals import Overdue, StopRequest
 from a3c.store.checkpoint import WINDOW
-from a3c.store.files import read_rows
+from a3c.store.files import Row, read_rows
 from a3c.supervisor.display import Display
 from a3c.supervisor.health import Health
 from a3c.supervisor.launch import Launch
 from a3c.supervisor.recorder import Recorder
 from a3c.supervisor.result import Result
 from a3c.supervisor.scoring import Scoring
+from a3c.supervisor.stopwatch import Stopwatch
 from a3c.trainers.metrics import counter_names
 from a3c.workers.central_learner import LearnerJob
 from a3c.workers.worker import WorkerJob
 
 POLL_SECONDS = 0.05
+CLOSE_SECONDS = 20.0
 RELAY_SECONDS = 0.01  # a cluster's rollouts pass through this process
+
+
+class Listener(Protocol):
+    """Somebody who follows a run's rows of progress, and may end it."""
+
+    def tell(self, row: Row) -> None: ...
+
+    def has_had_enough(self) -> bool: ...
 
 
 class Supervisor:
@@ -32,31 +42,35 @@ class Supervisor:
     It neither plays nor learns. Of the shared state it writes only the normalisers and its commands.
     """
 
-    def __init__(self, launch: Launch, stop: StopRequest) -> None:
+    def __init__(self, launch: Launch, stop: StopRequest, listener: Listener | None = None) -> None:
         config = launch.config
         workers = len(launch.plan.lanes)
         self._launch = launch
         self._stop = stop
+        self._listener = listener
+        self._stopwatch = Stopwatch()
         self._config = config
         self._progress = launch.progress
         self._first_step = launch.progress.steps
         self._first_second = launch.progress.seconds
         # The workers' rows come first, then the evaluator's, and then a central learner's.
-        self._counters = Counters(workers + 2, counter_names(config.trainer.all_metrics()))
+        self._counters = Counters(workers + 2, counter_names(launch.metrics))
+        self._counters.commands[Command.TASK_HAS_PROCESSES] = launch.sample.starts_processes
         self._display = Display(config)
-        self._recorder = Recorder(launch, self._counters, self._display)
+        self._recorder = Recorder(launch, self._counters, self._display, self._stopwatch)
         self._health = Health(launch, self._display.warn)
 
+        make_child = partial(RestartingChild, config=config, counters=self._counters, in_process=launch.plan.in_process)
         self._workers = []  # with the central learner, if there is one
         for rank in range(workers):
             job_for = partial(self._worker_job, rank)
-            worker = RestartingChild(f"worker {rank}", rank, job_for, config, self._counters, launch.cluster)
-            self._workers.append(worker)
+            self._workers.append(make_child(f"worker {rank}", rank, job_for, cluster=launch.cluster))
         if config.trainer.central_learner:
-            self._workers.append(RestartingChild("the learner", workers + 1, self._learner_job, config, self._counters))
+            self._workers.append(make_child("the learner", workers + 1, self._learner_job))
         self._scoring = Scoring(launch, self._counters, self._recorder, self._display) if config.eval_every else None
         self._children = [*self._workers, self._scoring.evaluator] if self._scoring else self._workers
         self._target_reached = self._at_target()
+        self._handlers_due = self._timer(POLL_SECONDS)
 
     def run(self) -> Result:
         """Train until there is a reason to stop. However it ends, a checkpoint is written and no child is left."""
@@ -70,10 +84,11 @@ class Supervisor:
             finally:
                 self._stop.acknowledge()
                 self._halt_workers()
-            self._evaluate_last()
+            if reason != "on_report":
+                self._evaluate_last()
             stopped = self._stop.signal.name if self._stop.signal else reason
         finally:
-            stop_children(self._children, seconds=0.5)
+            stop_children(self._children, self._seconds_to_close(usual=0.5))
             self._report(stopped)
             self._recorder.save(last=True)
             if stopped not in ("steps", "target_score"):
@@ -97,6 +112,7 @@ class Supervisor:
                 child.start()
         while not self._reason_to_stop() and not all(worker.ready for worker in self._workers):
             self._poll_children()
+        self._stop.take_over()
         self._counters.commands[Command.TRAIN] = not self._reason_to_stop()
         recorder.start_clock()
 
@@ -117,8 +133,10 @@ class Supervisor:
     def _poll_children(self) -> None:
         """Take in what the children have sent, and replace those that have failed."""
         if not self._launch.plan.in_process:
-            time.sleep(RELAY_SECONDS if self._launch.cluster else POLL_SECONDS)
+            self._stopwatch.sleep(RELAY_SECONDS if self._launch.cluster else POLL_SECONDS)
         self._take_messages()
+        if self._launch.plan.in_process and self._handlers_due():
+            self._stop.take_over()  # the task, which runs in this process, may have installed handlers of its own
         self._recorder.tick()
         for worker in self._workers:
             fault = worker.check()
@@ -144,38 +162,49 @@ class Supervisor:
                 for name, (samples, mean, variance) in message.get("moments", {}).items():
                     self._launch.normalisers.absorb(name, Moments(samples, np.array(mean), np.array(variance)))
         for rank, message in sorted(episodes, key=lambda pair: pair[1]["steps"]):
-            for score, length in message["episodes"]:
+            for score, length, info in message["episodes"]:
                 if not self._target_reached:  # the run ends with the episode that reaches it
-                    self._recorder.episode(
-                        {"steps": message["steps"], "worker": rank, "score": score, "length": length}
-                    )
+                    row = {"steps": message["steps"], "worker": rank, "score": score, "length": length}
+                    self._recorder.episode(row, info)
                     self._target_reached = self._at_target()
 
     def _halt_workers(self) -> None:
         self._counters.commands[Command.TRAIN] = 0
-        stop_children(self._workers)
+        self._recorder.stop_clock()  # closing a task is no training
+        if self._stop.signal and self._scoring and self._scoring.evaluator.child:
+            self._scoring.evaluator.child.ask_to_stop()  # now, so that it closes its tasks alongside the workers
+        stop_children(self._workers, self._seconds_to_close(usual=3))
         self._take_messages()
-        self._recorder.stop_clock()
+        self._recorder.tick()
         self._display.close()
+
+    def _seconds_to_close(self, usual: float) -> float:
+        """Give a task's `close` its chance. After a signal, all must be over within ten seconds."""
+        if self._launch.config.protocol:
+            return usual
+        return usual + 2 if self._stop.signal else CLOSE_SECONDS
 
     def _evaluate_last(self) -> None:
         scoring, limit = self._scoring, self._config.final_eval_limit
         if not scoring or not limit or self._stop.signal:
             return
-        if any(row["steps"] == self._progress.steps for row in read_rows(self._launch.folder.path / "evals.jsonl")):
+        if any(row["steps"] == self._progress.steps for row in read_rows(self._launch.folder.files / "evals.jsonl")):
             return  # an earlier launch has scored these weights
         self._recorder.save()
         self._display.say(f"evaluating the final weights, for {limit:g} s at most")
-        deadline = scoring.order_last()
+        scoring.order_last()
+        deadline = self._stopwatch.read() + limit
         while scoring.busy and not self._stop.signal:
-            if time.monotonic() > deadline:
+            if self._stopwatch.read() > deadline:
                 self._display.warn("the last evaluation did not finish: use a3c.evaluate, or raise --final-eval-limit")
                 return
             self._poll_children()
 
     def _report(self, stopped: str | None = None) -> None:
-        scalars = self._recorder.report(restarts=sum(child.restarts for child in self._children), stopped=stopped)
-        self._health.check_learning(scalars, self._counters.totals())
+        row = self._recorder.report(restarts=sum(child.restarts for child in self._children), stopped=stopped)
+        if self._listener:
+            self._listener.tell(row)
+        self._health.check_learning(row["scalars"], self._counters.totals())
         if not self._launch.plan.oversubscribed:  # which the run's first lines have said already
             self._health.check_cores(worker.child.pid for worker in self._workers if worker.child)
 
@@ -189,6 +218,10 @@ class Supervisor:
             return "steps"
         if config.time_limit and self._progress.seconds - self._first_second >= config.time_limit:
             return "time_limit"
+        if config.time_budget and self._progress.seconds >= config.time_budget:
+            return "time_limit"
+        if self._listener and self._listener.has_had_enough():
+            return "on_report"
         return ""
 
     def _at_target(self) -> bool:
@@ -221,7 +254,7 @@ class Supervisor:
             cpus=launch.plan.pins[rank] if launch.plan.pins else (),
             first_step=self._first_step,
             attempt=attempt,
-            trace_file=launch.folder.path.absolute() / "trace.npz",
+            trace_file=launch.folder.absolute / "trace.npz",
         )
 
     def _learner_job(self, attempt: int) -> LearnerJob:

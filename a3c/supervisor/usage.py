@@ -5,6 +5,8 @@ import time
 
 import psutil
 
+from a3c.own_process import INHERITED_CPU_SECONDS
+
 _MEMORY_EVERY = 30.0  # seconds; reading the PSS walks every page table
 
 
@@ -16,7 +18,7 @@ class Usage:
         self._memory, self._memory_due = 0.0, 0.0
 
     def cpu_seconds(self) -> float:
-        total = 0.0
+        total = -INHERITED_CPU_SECONDS
         for process in self._family():
             with contextlib.suppress(psutil.Error):
                 total += sum(process.cpu_times()[:4])  # with its children that have ended

@@ -1,13 +1,14 @@
 """A3C (Mnih et al. 2016): every worker plays, takes a gradient, and updates the shared weights without a lock."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from a3c.algorithms import ActorCritic
 from a3c.config import Config
-from a3c.trainers.context import Context
+from a3c.trainers.context import Context, LearnerContext
 from a3c.trainers.metrics import Counts, ExplainedVariance, Mean, Metric
-from a3c.trainers.parts import make_policy
+from a3c.trainers.parts import entropy_weight, make_policy
 from a3c.trainers.trainer import Trainer
 from envs import TaskSpec
 
@@ -16,6 +17,8 @@ class A3C(Trainer):
     settings: ClassVar[tuple[str, ...]] = (
         "gae_lambda",
         "entropy_weight",
+        "final_entropy_weight",
+        "entropy_steps",
         "value_weight",
         "min_std",
         "max_std",
@@ -25,6 +28,8 @@ class A3C(Trainer):
         "loss/policy": Mean("policy_loss", per="loss_steps"),
         "loss/value": Mean("value_loss", per="loss_steps"),
         "loss/entropy": Mean("entropy", per="loss_steps"),
+        "policy/mean_value": Mean("value", per="loss_steps"),
+        "policy/deviation": Mean("deviation", per="deviation_steps"),
         "loss/explained_variance": ExplainedVariance(),
     }
 
@@ -36,10 +41,11 @@ class A3C(Trainer):
         self.learner = context.make_learner(self.engine)
 
     def step(self) -> Counts:
+        algorithm = with_entropy_schedule(self.algorithm, self.context)
         # Play t_max steps in every lane.
-        rollout = self.collector.collect(self.algorithm)
+        rollout = self.collector.collect(algorithm)
         # Take each lane's gradient, at the weights that played it.
-        gradient = self.learner.gradient(self.algorithm.loss, rollout)
+        gradient = self.learner.gradient(algorithm.loss, rollout)
         # Clip each, apply it to the shared weights, and copy those for the next rollout.
         return self.learner.apply(gradient, self.context.learning_rate())
 
@@ -51,3 +57,9 @@ class A3C(Trainer):
             entropy_weight=config.entropy_weight,
             value_weight=config.value_weight,
         )
+
+
+def with_entropy_schedule(algorithm: ActorCritic, context: LearnerContext) -> ActorCritic:
+    if context.config.final_entropy_weight is None:
+        return algorithm
+    return replace(algorithm, entropy_weight=entropy_weight(context.config, context.clock.steps()))

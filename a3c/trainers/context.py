@@ -14,6 +14,7 @@ from a3c.engines.eager import TorchEngine
 from a3c.models import Model, Normalisers
 from a3c.rollouts.channel import Channels
 from a3c.rollouts.collector import Collector
+from a3c.trainers.extra_loss import ExtraLoss
 from a3c.trainers.learner import Learner
 from a3c.trainers.parts import learning_rate
 from a3c.trainers.tracing import TracingLearner
@@ -80,7 +81,13 @@ class LearnerContext:
 
     def make_learner(self, engine: Engine, optimizer: str = "model", *, together: bool = False) -> Learner:
         """Make what turns a loss into updates: one for each lane, or with `together` one for their sum."""
-        return Learner(engine, self.shared.optimizers[optimizer], self.config.max_grad_norm, together=together)
+        shared = self.shared.optimizers[optimizer]
+        return Learner(
+            engine, shared, self.config.max_grad_norm, together=together, extra_loss=self._extra_loss(optimizer)
+        )
+
+    def _extra_loss(self, optimizer: str) -> ExtraLoss | None:
+        return ExtraLoss(self.config) if self.config.extra_loss and optimizer == "model" else None
 
 
 @dataclass(kw_only=True)
@@ -132,6 +139,11 @@ class Context(LearnerContext):
         if not self.trace_file or self.tracer:
             return super().make_learner(engine, optimizer, together=together)
         self.tracer = TracingLearner(
-            engine, self.shared.optimizers[optimizer], self.config, self.trace_file, together=together
+            engine,
+            self.shared.optimizers[optimizer],
+            self.config,
+            self.trace_file,
+            together=together,
+            extra_loss=self._extra_loss(optimizer),
         )
         return self.tracer

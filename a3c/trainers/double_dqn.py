@@ -6,6 +6,7 @@ from time import perf_counter
 import numpy as np
 
 from a3c.algorithms import Rollout
+from a3c.algorithms.masks import masked
 from a3c.config import Config
 from a3c.errors import BadInput
 from a3c.models import Model
@@ -62,8 +63,8 @@ class DoubleDQN(QTrainer):
         observations = normalise(drawn.observations)
         following = normalise(drawn.next_observations)
         next_values = self.algorithm.value(
-            outputs=self.engine.forward(following),
-            target_outputs=self.target.engine.forward(following),
+            outputs=masked(self.engine.forward(following), drawn.next_masks),
+            target_outputs=masked(self.target.engine.forward(following), drawn.next_masks),
             actions=drawn.actions,
         )
         return Rollout(
@@ -74,6 +75,8 @@ class DoubleDQN(QTrainer):
             discounts=drawn.goes_on * np.float32(config.gamma),
             next_values=next_values,
             carried=np.zeros(self.batch_shape, np.float32),
+            masks=drawn.masks,
+            drawn_next_observations=following,
             faults=faults,
         )
 

@@ -14,7 +14,7 @@ from a3c.models import Model
 from a3c.rollouts.channel import SLOTS, Channels, record_type
 from a3c.rollouts.receiver import Receiver
 from a3c.rollouts.sender import Sender
-from a3c.trainers.a3c import A3C
+from a3c.trainers.a3c import A3C, with_entropy_schedule
 from a3c.trainers.context import Context, LearnerContext, SharedState
 from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.trainer import Memory, Trainer
@@ -28,7 +28,9 @@ class ImpalaLearner:
         config, channels = context.config, context.shared.channels
         assert channels
         self.context = context
-        self.algorithm = config.trainer.make_algorithm(config, context.spec)
+        algorithm = config.trainer.make_algorithm(config, context.spec)
+        assert isinstance(algorithm, Impala)
+        self.algorithm = algorithm
         self.engine = context.make_batch_engine(config.batch_size)
         self.learner = context.make_learner(self.engine, together=True)
         self.receiver = Receiver(
@@ -47,6 +49,7 @@ class ImpalaLearner:
         outputs = self.engine.unroll(batch.observations, batch.state, batch.carried)
         rollout = Rollout(
             observations=batch.observations[:-1],
+            bootstrap_observations=batch.observations[-1],
             state=batch.state,
             outputs=outputs[:-1],
             behaviour_outputs=batch.outputs,
@@ -55,8 +58,9 @@ class ImpalaLearner:
             discounts=batch.discounts,
             next_values=outputs[1:, :, -1],
             carried=batch.carried,
+            masks=batch.outputs[..., :-1] != -np.inf if self.context.spec.masked else None,
         )
-        gradient = self.learner.gradient(self.algorithm.loss, rollout)
+        gradient = self.learner.gradient(with_entropy_schedule(self.algorithm, self.context).loss, rollout)
         counts |= self.learner.apply(gradient, self.context.learning_rate())
         return counts | {"lag": updates - batch.versions.mean(), "update_seconds": perf_counter() - began}
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from a3c.algorithms import Loss, Rollout
 from a3c.engines import Engine
+from a3c.engines.eager import TorchEngine
+from a3c.trainers.extra_loss import ExtraLoss, extra_counts
 from a3c.trainers.metrics import Counts
 from shared_optim import SharedOptimizer
 
@@ -33,12 +36,19 @@ class Learner:
     """Makes one update for each lane of a rollout, as if each were a thread of the paper's, or one for all together."""
 
     def __init__(
-        self, engine: Engine, optimizer: SharedOptimizer, max_grad_norm: float | None, *, together: bool = False
+        self,
+        engine: Engine,
+        optimizer: SharedOptimizer,
+        max_grad_norm: float | None,
+        *,
+        together: bool = False,
+        extra_loss: ExtraLoss | None = None,
     ) -> None:
         self.engine = engine
         self.optimizer = optimizer
         self._max_norm = max_grad_norm or math.inf
         self._together = together
+        self._extra_loss = extra_loss
 
     def gradient(self, loss: LossFunction, rollout: Rollout) -> Gradient:
         """Differentiate the loss of `rollout.outputs`, which must come from the engine's last pass.
@@ -47,10 +57,20 @@ class Learner:
         """
         began = perf_counter()
         outputs = torch.from_numpy(rollout.outputs).requires_grad_()
-        total, sums = loss(outputs, rollout)
-        (output_grads,) = torch.autograd.grad(total, outputs)
-        norms = self.engine.backward(output_grads.numpy(), rollout.carried, together=self._together)
-        return Gradient(norms, sums, rollout, loss, perf_counter() - began)
+        legal = outputs if rollout.masks is None else _only_legal(outputs, rollout.masks)
+        total, sums = loss(legal, rollout)
+        backward = partial(self.engine.backward, carried=rollout.carried, together=self._together)
+        extras: dict[str, Tensor] = {}
+        if self._extra_loss:
+            if self.engine.local.has_extras and isinstance(self.engine, TorchEngine):
+                extras = {name: t.requires_grad_() for name, t in self.engine.extra_outputs(rollout.carried).items()}
+            terms = self._extra_loss.terms(legal, extras, rollout)
+            total = total + sum(terms.values())
+            sums = sums | extra_counts(terms, rollout.rewards.size)
+        output_grads, *extra_grads = torch.autograd.grad(total, [outputs, *extras.values()], materialize_grads=True)
+        if extras:
+            backward = partial(backward, extra_grads=dict(zip(extras, extra_grads, strict=True)))
+        return Gradient(backward(output_grads.numpy()), sums, rollout, loss, perf_counter() - began)
 
     def apply(self, gradient: Gradient, lr: float) -> Counts:
         """Clip, update the shared weights without a lock, and copy them back. An update with a NaN is dropped."""
@@ -81,3 +101,9 @@ class Learner:
 
     def _update(self, gradient: Gradient, scales: np.ndarray) -> None:
         self.engine.apply(self.optimizer, scales)
+
+
+def _only_legal(outputs: Tensor, masks: np.ndarray) -> Tensor:
+    forbidden = torch.zeros(outputs.shape, dtype=torch.bool)
+    forbidden[..., : masks.shape[-1]] = torch.from_numpy(~masks)
+    return outputs.masked_fill(forbidden, -torch.inf)

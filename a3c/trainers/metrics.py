@@ -76,7 +76,7 @@ COMMON_METRICS: dict[str, Metric] = {
 def counter_names(metrics: Mapping[str, Metric]) -> list[str]:
     """Return every counter that a run with these metrics keeps."""
     read = [name for metric in metrics.values() for name in metric.counters]
-    return list(dict.fromkeys(["steps", "rewards", *read]))
+    return list(dict.fromkeys(["steps", "rewards", "reward_outliers", *read]))
 
 
 def scalars_of(metrics: Mapping[str, Metric], sums: Mapping[str, float]) -> dict[str, float]:

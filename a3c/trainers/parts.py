@@ -1,5 +1,8 @@
 """Build the parts that most trainers have in common from a config: normalisers, a network, a policy, an optimiser."""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
 from torch import nn
 
@@ -9,8 +12,7 @@ from a3c.models import Model, Moments, Network, Normalisers, UserModel
 from a3c.models.normalisers import without_faults
 from a3c.rollouts.rewards import RunningReturns
 from a3c.seeds import Stream, derive_seed
-from a3c.tasks.making import Sample
-from a3c.user_code import import_named
+from a3c.tasks.trial import Sample
 from envs import TaskSpec
 from shared_optim import SharedAdam, SharedOptimizer, SharedRMSprop
 
@@ -25,14 +27,36 @@ def make_normalisers(config: Config, sample: Sample) -> Normalisers:
     """They start from the sample's statistics, so that the first rollouts are not far out of scale."""
     standardises = config.normalize_observations and sample.spec.dtype == "float32"
     observation_size = sample.spec.shape[-1] if standardises else None
-    normalisers = Normalisers(observation_size=observation_size, rewards=config.normalize_rewards)
+    normalisers = Normalisers(
+        observation_size=observation_size, rewards=config.normalize_rewards, exempt=_exempt_features(config, sample)
+    )
     if standardises:
         observations, _ = without_faults(sample.observations)
         normalisers.absorb("observations", Moments.of(observations))
     if config.normalize_rewards:
-        returns = RunningReturns(config, lanes=1).follow(sample.rewards[:, None], sample.ended[:, None])
+        rewards, _ = without_faults(sample.rewards[:, None])
+        returns = RunningReturns(config, lanes=1).follow(rewards, sample.ended[:, None])
         normalisers.absorb("returns", Moments.of(returns))
     return normalisers
+
+
+def _exempt_features(config: Config, sample: Sample) -> np.ndarray | None:
+    """A mask must stay 0 and 1, and so must whole numbers for a model that takes observations in their own shapes."""
+    encoding = sample.encoding
+    own_shapes = config.has_own_model and _wants_space(_factory(config))
+    exempt = np.zeros(sample.spec.shape[-1], bool)
+    for part in encoding.parts:
+        is_mask = bool(encoding.mask_key) and part.path[:1] == (encoding.mask_key,)
+        exempt[part.place] = is_mask or (own_shapes and part.space.dtype.kind != "f")
+    return exempt if exempt.any() else None
+
+
+def _factory(config: Config) -> Callable[..., nn.Module]:
+    return config.code["model_fn"].load() if config.model == MODEL_FN else config.load(config.model)
+
+
+def _wants_space(factory: object) -> bool:
+    return bool(getattr(getattr(factory, "func", factory), "wants_space", False))  # it may be a functools.partial
 
 
 def sample_inputs(sample: Sample, normalisers: Normalisers) -> torch.Tensor:
@@ -51,8 +75,9 @@ def make_model(
     with torch.random.fork_rng(devices=[]):  # layers draw their default weights from the caller's stream
         torch.default_generator.manual_seed(seed)
         if config.has_own_model:
-            factory = config.code["model_fn"].load() if config.model == MODEL_FN else import_named(config.model)
-            model = UserModel(factory, spec.shape, policy_size, with_value=with_value)
+            factory = _factory(config)
+            encoding = sample.encoding if _wants_space(factory) else None
+            model = UserModel(factory, spec.shape, policy_size, with_value=with_value, encoding=encoding)
             model.check(sample_inputs(sample, normalisers)[:7], discrete=bool(spec.choices))
             return model
         network = Network(
@@ -97,3 +122,10 @@ def make_optimizer(config: Config, model: nn.Module) -> SharedOptimizer:
 
 def learning_rate(config: Config, steps: int) -> float:
     return config.lr * max(0.0, 1 - steps / config.steps) if config.anneal_lr else config.lr
+
+
+def entropy_weight(config: Config, steps: int) -> float:
+    if config.final_entropy_weight is None:
+        return config.entropy_weight
+    done = min(1.0, steps / (config.entropy_steps or config.steps))
+    return (1 - done) * config.entropy_weight + done * config.final_entropy_weight

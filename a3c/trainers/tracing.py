@@ -1,6 +1,7 @@
 """Record a run's first updates, for `a3c.parity` to compare with another implementation's."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,10 +20,8 @@ _LOSS_TERMS = ("policy_loss", "value_loss", "entropy")
 class TracingLearner(Learner):
     """Writes its first `trace_updates` updates. Each is one step of the trace, and step 0 holds the first weights."""
 
-    def __init__(
-        self, engine: Engine, optimizer: SharedOptimizer, config: Config, file: Path, *, together: bool = False
-    ) -> None:
-        super().__init__(engine, optimizer, config.max_grad_norm, together=together)
+    def __init__(self, engine: Engine, optimizer: SharedOptimizer, config: Config, file: Path, **options: Any) -> None:
+        super().__init__(engine, optimizer, config.max_grad_norm, **options)
         self._heads = config.trainer.heads
         self._last_step = config.trace_updates
         self._writer = TraceWriter(file)

@@ -1,12 +1,13 @@
 """What a trainer is. The rest of the program goes by these declarations, and never asks which algorithm runs."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from a3c.algorithms import Algorithm
 from a3c.config import Config
+from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
-from a3c.tasks.making import Sample
+from a3c.tasks.trial import Sample
 from a3c.trainers import parts
 from a3c.trainers.context import Context, LearnerContext, SharedState
 from a3c.trainers.metrics import COMMON_METRICS, Counts, Metric
@@ -41,6 +42,8 @@ class Trainer:
     metrics: ClassVar[Mapping[str, Metric]] = {}
     # What the network's outputs are. A built-in network has an output for the value only if "value" is here.
     heads: ClassVar[Mapping[str, slice | int]] = {"policy": slice(0, -1), "value": -1}
+    # The options of a user's trainer, with their defaults. `--algorithm-kwargs` changes them.
+    options: ClassVar[Mapping[str, Any]] = {}
     # A learner that runs in a process of its own, on the GPU if there is one.
     central_learner: ClassVar[type[CentralLearner] | None] = None
 
@@ -66,6 +69,15 @@ class Trainer:
     def share(cls, config: Config, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
         """Make all that the workers share. `model` is in shared memory already, and `lanes` has each worker's count."""
         return SharedState(networks={"model": model}, optimizers={"model": parts.make_optimizer(config, model)})
+
+    @classmethod
+    def options_of(cls, config: Config) -> dict[str, Any]:
+        return {**cls.options, **config.algorithm_kwargs}
+
+    @classmethod
+    def check_options(cls, config: Config) -> None:
+        if unknown := sorted(config.algorithm_kwargs.keys() - cls.options.keys()):
+            raise BadInput(f"{cls.__name__} has no option {unknown[0]!r}; it has {', '.join(cls.options) or 'none'}")
 
     @classmethod
     def check_task(cls, config: Config, spec: TaskSpec) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Generator
 from dataclasses import dataclass
 
 from a3c.config import Config
-from a3c.evaluation.games import play_games
+from a3c.evaluation.games import Results, play_games
 from a3c.models import Model, Normalisers
 from a3c.processes.counters import Command
 from a3c.processes.role import Link
+from a3c.tasks.making import close_kept_task, keep_task
 from a3c.workers.devices import choose_device
 
 
@@ -18,6 +19,7 @@ class EvaluatorJob:
     snapshot: Model
     normalisers: Normalisers  # also a snapshot
     device: str
+    alone: bool  # whether the task allows only one instance in a process
     cpu_allowance: float  # in cores, when it has no GPU
 
     def start(self, link: Link) -> "Evaluator":
@@ -26,17 +28,20 @@ class EvaluatorJob:
 
 class Evaluator:
     def __init__(self, job: EvaluatorJob, link: Link) -> None:
-        self._job, self._link = job, link
+        self._job = job
+        self._link = link
         self._device, warning = choose_device(job.device)
         link.send({"kind": "device", "device": self._device, "warning": warning})
+        if job.alone:
+            keep_task(job.config)
         self._number = 0
-        self._games: Generator[None, None, list[float]] | None = None
+        self._games: Generator[None, None, Results] | None = None
         self._born, self._cpu_seconds = time.monotonic(), 0.0
 
     def advance(self) -> bool:
         commands, config = self._link.counters.commands, self._job.config
         if (number := int(commands[Command.EVALUATE])) not in (0, self._number):
-            self.close()  # an unfinished batch is thrown away: keeping its finished games would favour short ones
+            self._abandon_games()  # keeping the finished games of an unfinished batch would favour short ones
             self._number = number
             self._games = play_games(
                 config,
@@ -57,10 +62,14 @@ class Evaluator:
             next(self._games)
         except StopIteration as finished:
             self._games = None
-            self._link.send({"kind": "scores", "number": self._number, "scores": finished.value})
+            self._link.send({"kind": "scores", "number": self._number, **finished.value._asdict()})
         self._cpu_seconds += time.thread_time() - began
         return True
 
     def close(self) -> None:
+        self._abandon_games()
+        close_kept_task()
+
+    def _abandon_games(self) -> None:
         if self._games is not None:
             self._games.close()

@@ -18,6 +18,7 @@ from a3c.seeds import Stream, seed_global_streams, stream
 from a3c.tasks.making import make_lanes
 from a3c.trainers import Context, Counts, SharedState
 from a3c.workers.clock import SharedClock
+from envs.lanes import Lanes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,14 @@ class Worker:
         rng = stream(config.seed, Stream.WORKER, job.rank, job.attempt, job.first_step)
         seed_global_streams(rng)
         lanes = make_lanes(config, rng.spawn(job.lanes[job.rank]), job.emulator, link.beat)
+        try:
+            self._start_trainer(job, lanes, rng)
+        except BaseException:
+            lanes.close()
+            raise
 
+    def _start_trainer(self, job: WorkerJob, lanes: Lanes, rng: np.random.Generator) -> None:
+        config, link = job.config, self._link
         force_single_thread()  # again, since the task may have loaded libraries or changed their settings
         verify_single_thread()
         torch.set_flush_denormal(True)  # decaying statistics reach the denormals, which are very slow
@@ -112,7 +120,7 @@ class Worker:
     def _pass_on(self, report: Report) -> None:
         self._link.counters.add(self._link.row, report.counts)
         if report.episodes:
-            episodes = [(score if math.isfinite(score) else None, length) for score, length in report.episodes]
+            episodes = [(score if math.isfinite(score) else None, *rest) for score, *rest in report.episodes]
             self._link.send({"kind": "episodes", "steps": self._clock.steps(), "episodes": episodes})
         for name, more in report.moments:
             self._unsent[name] = self._unsent[name].merge(more) if name in self._unsent else more

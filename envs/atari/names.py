@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import sys
 from dataclasses import dataclass, replace
 
 import gymnasium
@@ -10,6 +11,14 @@ from ale_py import ALEInterface, LoggerMode, roms
 from envs.task import TaskError
 
 STICKY_PROBABILITY = 0.25
+_LEAST_LIKENESS = 0.6
+# The modules that register some well-known ids, by how those begin.
+_PACKAGES = {
+    "minigrid-": "minigrid",
+    "babyai-": "minigrid",
+    "vizdoom": "vizdoom.gymnasium_wrapper",
+    "highway-": "highway_env",
+}
 _ATARI_ID = re.compile(
     r"(?:ale_py:)?(?P<namespace>ale/)?(?P<game>[\w .*'-]+?)"
     r"(?P<variant>noframeskip|deterministic)?(?:-v(?P<version>\d+))?"
@@ -42,6 +51,8 @@ def atari_protocol(env_id: str) -> AtariProtocol | None:
     games = {_squash(game): game for game in roms.get_all_rom_ids()}
     if match is None or _squash(match["game"]) not in games:
         return None
+    if _is_anothers(env_id.strip()):
+        return None
     game, variant, version = games[_squash(match["game"])], match["variant"], match["version"]
     rom_path(game)
 
@@ -55,6 +66,16 @@ def atari_protocol(env_id: str) -> AtariProtocol | None:
         frame_skip=3 if (game, variant) == ("space_invaders", "deterministic") else 4,
         sticky_actions=STICKY_PROBABILITY if version in ("0", "5") else 0.0,
     )
+
+
+def _is_anothers(env_id: str) -> bool:
+    """Whether Gymnasium knows this id as a task that is not ALE's. Without a version, only the user's own counts."""
+    entry_points = [
+        (spec.id == env_id, str(spec.entry_point))
+        for spec in gymnasium.registry.values()
+        if env_id in (spec.id, spec.id.rpartition("-v")[0])
+    ]
+    return any("ale_py" not in entry and (exact or not entry.startswith("gymnasium.")) for exact, entry in entry_points)
 
 
 def protocol_of(game: str | AtariProtocol, full_action_space: bool = False) -> AtariProtocol:
@@ -82,15 +103,35 @@ def is_unknown(env_id: str) -> bool:
     return not registered and ":" not in env_id and not atari_protocol(env_id)
 
 
-def unknown_id_message(env_id: str) -> str:
-    """Say that `env_id` is unknown, and name the nearest id that exists."""
+def unknown_id_message(named: str) -> str:
+    """Say that an id is unknown, and what to write instead."""
+    module, _, env_id = named.rpartition(":")
+    unknown = f"there is no game or environment {env_id!r}"
+    ram = re.fullmatch(r"(?i)(.+?)-ram(.*)", env_id)
+    if ram and atari_protocol(ram[1]):
+        return f"{unknown}; for a game's RAM, use --env {ram[1]}{ram[2]} --env-kwargs obs_type=ram"
+    old_registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
+    if env_id in getattr(old_registry, "env_specs", old_registry):
+        return (
+            f"{unknown} in Gymnasium, only in the old `gym`: install shimmy, and use "
+            f"--env shimmy:GymV21Environment-v0 (or GymV26Environment-v0) --env-kwargs env_id={named}"
+        )
+    package = next((name for start, name in _PACKAGES.items() if env_id.lower().startswith(start)), None)
+    if package and not module:
+        return f"{unknown} until its package is imported: use --env {package}:{env_id}"
     known = {_squash(game): _title(game) for game in roms.get_all_rom_ids()}
     for name, spec in gymnasium.registry.items():
         if not str(spec.entry_point).startswith("ale_py"):
             known[_squash(name.rpartition("-v")[0])] = name
     match = _ATARI_ID.fullmatch(env_id.strip().lower())
-    nearest = difflib.get_close_matches(_squash(match["game"] if match else env_id), known, n=1, cutoff=0)[0]
-    return f"there is no game or environment {env_id!r}; the nearest is {known[nearest]}"
+    typed = _squash(match["game"] if match else env_id)
+    nearest = difflib.get_close_matches(typed, known, n=1, cutoff=0)[0]
+    message = unknown
+    if difflib.SequenceMatcher(None, typed, nearest).ratio() >= _LEAST_LIKENESS:
+        message += f"; the nearest is {known[nearest]}"
+    if not module and (message == unknown or re.search(r"-v\d+$", env_id)):
+        message += f"; if a module registers it, name that too, as in --env module:{env_id}"
+    return message
 
 
 def _squash(name: str) -> str:

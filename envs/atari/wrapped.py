@@ -3,7 +3,7 @@
 What its wrappers have done already is measured, on the emulator's frame count and on the observation space.
 """
 
-from collections.abc import Iterator
+import functools
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -14,10 +14,12 @@ from gymnasium import spaces
 
 from envs.atari import frames
 from envs.atari.env import AtariEnv
+from envs.caveats import layers_of
 from envs.task import TaskError
 
 SKIP = 4
 _RAM = (128,)
+_MEASURED_STARTS = 5
 _SETTLE = "set --atari-pipeline to on (skip, grey, resize and stack, where missing) or off (take it as it comes)"
 
 
@@ -71,40 +73,22 @@ def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 3
         raw._frameskip = 1  # ALE's own skip drops the flickering sprites, so take it over, below the user's wrappers
         env = _wrap_innermost(env, _SkipAndMax(raw, skip))
         added.append(f"max of 2 within the game's skip of {skip}")
-    added += ["grey"] * (shape[2:] == (3,)) + ["bilinear 84x84"] * (shape[:2] != (84, 84)) + ["stack 4"]
+    if shape[2:] == (3,):
+        added.append("grey")
+    if shape[:2] != (84, 84):
+        added.append("bilinear 84x84")
+    added.append("stack 4")
     env = gymnasium.wrappers.TimeLimit(_GreyStack(env), max(1, max_frames // skip))
     return Piped(env, [*stages, f"added: {', '.join(added)}"], skip, atari=True, stack=frames.STACK)
 
 
-def _layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
-    yield env
-    while isinstance(env, gymnasium.Wrapper):
-        yield (env := env.env)
-
-
 def _stages(env: gymnasium.Env) -> list[str]:
-    *wrappers, base = _layers(env)
+    *wrappers, base = layers_of(env)
     name = str(base.protocol) if isinstance(base, AtariEnv) else base.spec.id if base.spec else type(base).__name__
     if isinstance(base, RawAtariEnv):
         name += f" (sticky actions {base.ale.getFloat('repeat_action_probability'):g})"
     names = (type(wrapper).__name__ for wrapper in reversed(wrappers))
-    return [name, *(name for name in names if name not in ("OrderEnforcing", "PassiveEnvChecker"))]
-
-
-def caveats_of(env: gymnasium.Env) -> tuple[str, ...]:
-    """Name the wrappers that change what a score means, or whose state would not reach an evaluation."""
-    caveats = []
-    for wrapper in _layers(env):
-        name = type(wrapper).__name__
-        if "Reward" in name or isinstance(wrapper, gymnasium.RewardWrapper):
-            caveats.append(f"scores will be sums of the rewards that {name} gives, not the task's own")
-        if name in ("NormalizeObservation", "NormalizeReward"):
-            caveats.append(
-                f"{name}'s statistics are neither shared nor saved, unlike those of --normalize-{name[9:].lower()}s"
-            )
-        if "EpisodicLife" in name or vars(wrapper).get("terminal_on_life_loss"):
-            caveats.append(f"with {name}, scores will be single lives; without it, a lost life still ends the return")
-    return tuple(caveats)
+    return [name, *(name for name in names if name not in ("OrderEnforcing", "PassiveEnvChecker", "_KeptOpen"))]
 
 
 def _own_skip(env: gymnasium.Env) -> int:
@@ -116,20 +100,52 @@ def _own_skip(env: gymnasium.Env) -> int:
 
 
 def _measure(env: gymnasium.Env, ale: ALEInterface | None) -> tuple[int, bool]:
-    """Return the most frames that a step takes, and whether games start at different frames."""
+    """Return the most frames that a step takes, and whether the wrappers start games after a random number of frames.
+
+    Each wrapper's attributes are put back before every reset, and at the end. Otherwise one that restarts only a game
+    that is over would neither restart here, nor pass on the seed of the first real reset.
+    """
+    *wrappers, game = layers_of(env)
+    untouched = [vars(wrapper).copy() for wrapper in wrappers]
+    own_reset = game.reset
+    instance_reset = {"reset": own_reset} if "reset" in vars(game) else {}
+    game_start = 0  # the frame at which the game's own reset ended, which varies in some modes
+
+    def put_back() -> None:
+        for wrapper, attributes in zip(wrappers, untouched, strict=True):
+            vars(wrapper).clear()
+            vars(wrapper).update(attributes)
 
     def frame(info: dict[str, Any]) -> int:
         return ale.getEpisodeFrameNumber() if ale else info.get("episode_frame_number", 0)
 
-    starts = [frame(env.reset(seed=seed)[1]) for seed in (0, None, None)]
-    env.action_space.seed(0)
-    counts = [starts[-1], *(frame(env.step(env.action_space.sample())[4]) for _ in range(20))]
-    return max(1, int(np.diff(counts).max())), len(set(starts)) > 1
+    @functools.wraps(own_reset)
+    def watched_reset(**options: Any) -> Any:
+        nonlocal game_start
+        started = own_reset(**options)
+        game_start = frame(started[1])
+        return started
+
+    own_reset(seed=0)
+    vars(game)["reset"] = watched_reset
+    try:
+        delays = set()
+        for _ in range(_MEASURED_STARTS):
+            put_back()
+            start = frame(env.reset()[1])
+            delays.add(start - game_start)
+        env.action_space.seed(0)
+        counts = [start, *(frame(env.step(env.action_space.sample())[4]) for _ in range(20))]
+    finally:
+        del vars(game)["reset"]
+        vars(game).update(instance_reset)
+        put_back()
+    return max(1, int(np.diff(counts).max())), len(delays) > 1
 
 
 def _wrap_innermost(env: gymnasium.Env, wrapper: gymnasium.Wrapper) -> gymnasium.Env:
     """Put `wrapper`, which holds the innermost environment, in that one's place."""
-    *wrappers, _ = _layers(env)
+    *wrappers, _ = layers_of(env)
     if not wrappers:
         return wrapper
     wrappers[-1].env = wrapper  # type: ignore[attr-defined]
@@ -190,9 +206,13 @@ class _GreyStack(gymnasium.ObservationWrapper):
             raise TaskError(
                 f"a wrapper gives {observation.dtype} frames, but its space is {self.env.observation_space}"
             )
-        screen = (
-            (observation * self._to_bytes).round().astype(np.uint8) if observation.dtype.kind == "f" else observation
-        )
+        screen = (observation * self._to_bytes).round() if observation.dtype.kind == "f" else observation
+        if screen.dtype != np.uint8:
+            if screen.min() < 0 or screen.max() > 255:
+                raise TaskError(
+                    f"a wrapper gives frames from {observation.min()} to {observation.max()}, outside their space"
+                )
+            screen = screen.astype(np.uint8)
         grey = frames.luma(screen) if screen.shape[2:] == (3,) else screen.reshape(screen.shape[:2])
         frame = frames.resize(grey)[..., None]
         older = frame.repeat(frames.STACK - 1, axis=-1) if self._stack is None else self._stack[..., 1:]

@@ -184,7 +184,7 @@ class NativeEngine:
         self._check_gradient()
         group = optimizer.param_groups[0]
         rule = {"scales": scales.astype(np.float32), "lr": group["lr"], "alpha": group["alpha"], "eps": group["eps"]}
-        summed = dict(zip(self.local.parameters(), self._summed, strict=True)) if self._summed else None
+        summed: dict[Tensor, Tensor] = dict(zip(self.local.parameters(), self._summed or (), strict=False))
         for layer, arrays in zip(self._layers, self._shared_arrays[optimizer], strict=True):
             weight_grads, bias_grads = (kernel_view(summed[p], -1) if summed else None for p in layer.parameters)
             self._kernels.update(  # which refreshes the local copy as it goes

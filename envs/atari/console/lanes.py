@@ -10,7 +10,7 @@ from envs.atari.console.games import buttons_of
 from envs.atari.console.machines import Machines, checked_game
 from envs.atari.game import atari_spec
 from envs.atari.names import AtariProtocol
-from envs.lanes import Step
+from envs.lanes import Ending, Step
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class ConsoleLanes:
     def __init__(self, protocol: AtariProtocol, rngs: Sequence[np.random.Generator]) -> None:
         game, rom = checked_game(protocol.game)
         self.count = len(rngs)
+        self.masks: np.ndarray | None = None
         self.machines = Machines(game, rom, protocol, self.count)
         self.emulators = [ConsoleView(self.machines, lane) for lane in range(self.count)]
         self._noop_max = protocol.noop_max
@@ -70,7 +71,10 @@ class ConsoleLanes:
         return float(reward)
 
     def step(self, actions: np.ndarray, out: Step, playing: np.ndarray | None = None) -> None:
-        self._core.step(self._buttons, actions, *out[:5], playing)
+        self._core.step(self._buttons, actions, *out, playing)
+
+    def ending(self, lane: int) -> Ending:
+        return Ending({})
 
     def close(self) -> None:
         """The console holds nothing but memory."""

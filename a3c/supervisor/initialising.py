@@ -1,0 +1,79 @@
+"""`--init-from`: start a new run from a saved agent's weights and normalisers, as far as they fit."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from a3c.config import Config, flag
+from a3c.errors import BadInput
+from a3c.models import Model, Network, Normalisers
+from a3c.store.agents import read_agent
+from a3c.store.checkpoint import Checkpoint
+from envs import TaskSpec
+
+_SHAPE_THE_INPUT = ("pixel_scale", "subtract_background", "normalize_observations")
+_SAMPLES_ON_ANOTHER_TASK = 1000  # what the old statistics then count for, so that the new task's soon prevail
+
+
+class Taken(NamedTuple):
+    notices: list[str]
+    warnings: list[str]
+
+
+def initialise_from(config: Config, spec: TaskSpec, model: Model, normalisers: Normalisers) -> Taken:
+    assert config.init_from
+    file, saved, warnings = read_agent(config.init_from)
+    same_task = saved.task == spec and _task_of(Config.restored(saved.settings)) == _task_of(config)
+
+    ours = model.saved().state_dict()
+    weights = _fitting(ours, saved.weights)
+    if isinstance(model, Network):
+        for name in _of_another_meaning(config, spec, saved, same_task):
+            weights.pop(name, None)
+    if not weights.keys() & dict(model.saved().named_parameters()).keys():
+        raise BadInput(
+            f"no weight of {file} fits this run's network: that is {saved.settings['model']} for {saved.task}, "
+            f"and this is {config.model} for {spec}"
+        )
+    model.saved().load_state_dict(weights, strict=False)
+
+    statistics = {}
+    for name, moments in normalisers.named_children():
+        theirs = {key.removeprefix(f"{name}."): t for key, t in saved.normalisers.items() if key.startswith(f"{name}.")}
+        if len(_fitting(moments.state_dict(), theirs)) == len(moments.state_dict()):
+            moments.load_state_dict(theirs)
+            if not same_task:
+                moments.get_buffer("samples").clamp_(max=_SAMPLES_ON_ANOTHER_TASK)
+            statistics[name] = f"the {name} normaliser"
+
+    anew = [name for name in ours if name not in weights]
+    anew += [f"the {name} normaliser" for name, _ in normalisers.named_children() if name not in statistics]
+    notices = [f"taken from {file}: {_listed([*weights, *statistics.values()])}", f"made anew: {_listed(anew)}"]
+    if unused := [name for name in saved.weights if name not in ours]:
+        notices.append(f"left behind, since this network has no place for them: {_listed(unused)}")
+    for name in _SHAPE_THE_INPUT:
+        applies = saved.task.dtype == spec.dtype and (name == "normalize_observations") != (spec.dtype == "uint8")
+        if applies and saved.settings[name] != getattr(config, name):
+            warnings.append(f"{file} was trained with {flag(name)} {saved.settings[name]}, so its inputs differed")
+    return Taken(notices, warnings)
+
+
+def _fitting(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: theirs[name] for name in ours if name in theirs and theirs[name].shape == ours[name].shape}
+
+
+def _of_another_meaning(config: Config, spec: TaskSpec, saved: Checkpoint, same_task: bool) -> list[str]:
+    """Return the built-in network's tensors that may have the right shape by chance."""
+    same_actions = (saved.task.choices, saved.task.controls) == (spec.choices, spec.controls)
+    same_heads = (saved.target is not None) == ("Q" in config.trainer.heads)
+    names = [] if same_actions and same_heads else ["head.weight", "head.bias"]
+    return names if same_task else [*names, "background"]
+
+
+def _task_of(config: Config) -> object:
+    return config.named_game.game if config.named_game else (config.env, config.env_kwargs)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(names) or "nothing"

@@ -1,0 +1,145 @@
+"""A run writes only to its own folder, counts only the time that it trained, and can go back."""
+
+import itertools
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from live import ENVIRONMENT, Live
+from rig import run_here
+from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+
+import a3c
+from a3c.store.checkpoint import Checkpoint, Progress
+from a3c.store.files import read_rows
+from a3c.store.rewind import rewind_logs
+from a3c.supervisor import episodes
+from a3c.wording import score_text
+
+CARTPOLE = {"env": "CartPole-v1"}
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+
+def test_a_run_whose_folder_is_replaced_leaves_the_new_one_alone_and_is_rescued(tmp_path):
+    with Live(tmp_path, "--env CartPole-v1 --workers 0") as old:
+        old.wait_to_train()
+        old.parent().suspend()
+        shutil.rmtree(old.folder)
+        run_here(old.folder, steps=100, seed=5, **CARTPOLE)
+        written = contents(old.folder)
+        old.parent().resume()
+        assert old.wait() == 1
+    assert contents(old.folder) == written
+    (refuge,) = tmp_path.glob("run-rescued-*")
+    assert f"--resume {refuge}" in old.said
+    steps = Checkpoint.read(refuge / "latest.pt").progress.steps
+    assert run_here(refuge, resume=refuge, steps=steps + 100).steps > steps > 0
+
+
+def test_a_suspension_is_not_counted_a_moved_folder_is_followed_and_a_warning_signal_stops_it(tmp_path):
+    with Live(tmp_path, "--env CartPole-v1 --workers 1") as run:
+        run.wait_to_train()
+        os.killpg(run.process.pid, signal.SIGSTOP)
+        time.sleep(3)
+        run.folder = run.folder.rename(tmp_path / "moved")
+        os.killpg(run.process.pid, signal.SIGCONT)
+        run.wait_to_train()
+        run.process.send_signal(signal.SIGUSR1)
+        assert run.wait(10) == 128 + signal.SIGUSR1, run.said
+    rows = run.rows("progress")
+    assert max(after["seconds"] - before["seconds"] for before, after in itertools.pairwise(rows)) < 3
+    assert Checkpoint.read(run.folder / "latest.pt").progress.steps == rows[-1]["steps"]
+    assert not (tmp_path / "run").exists()
+
+
+def test_what_a_shell_ran_before_it_became_the_run_is_not_counted():
+    burn = "import time\nwhile time.process_time() < 1: pass"
+    measure = "from a3c.supervisor.usage import Usage; import time; print(Usage().cpu_seconds() - time.process_time())"
+    line = ["bash", "-c", '"$0" -c "$1"; exec "$0" -c "$2"', sys.executable, burn, measure]
+    assert abs(float(subprocess.check_output(line, env=ENVIRONMENT))) < 0.3
+
+
+def test_a_time_budget_spans_launches(tmp_path):
+    first = run_here(tmp_path, time_budget=0.2, **CARTPOLE)
+    again = run_here(tmp_path, resume=tmp_path)
+    assert (first.stopped, again.stopped, again.steps) == ("time_limit", "time_limit", first.steps)
+
+
+def event_steps(folder):
+    events = [event for file in sorted(folder.glob("events*")) for event in EventFileLoader(str(file)).Load()]
+    return [event.step for event in events if any(v.tag == "update/learning_rate" for v in event.summary.value)]
+
+
+def test_going_back_gives_one_curve_and_keeps_what_it_abandons(tmp_path):
+    settings = {"report_every": 1e-4, "eval_every": 1e6, "eval_episodes": 2, "anneal_lr": False, **CARTPOLE}
+    early = run_here(tmp_path, steps=640, **settings)
+    shutil.copy(tmp_path / "latest.pt", tmp_path / "step-640.pt")
+    run_here(tmp_path, resume=tmp_path, steps=16_000, eval_every=1e6)
+    shutil.copy(tmp_path / "latest.pt", tmp_path / "step-16000.pt")
+    before = contents(tmp_path)
+    assert Checkpoint.read(tmp_path / "best.pt").progress.steps == 16_000
+
+    result = run_here(tmp_path, resume=tmp_path / "step-640.pt", steps=1280, eval_every=1e6)
+    progress = [row["steps"] for row in read_rows(tmp_path / "progress.jsonl")]
+    assert progress == sorted(progress) == event_steps(tmp_path)
+    assert (progress[-1], a3c.load(tmp_path).steps <= 1280) == (1280, True)
+    assert len(list(read_rows(tmp_path / "episodes.jsonl"))) == result.episodes
+    kept = contents(tmp_path / "abandoned-1")
+    assert all(kept[name] == before[name] for name in ("latest.pt", "best.pt", "step-16000.pt"))
+    assert kept["later-episodes.jsonl"].splitlines() == before["episodes.jsonl"].splitlines()[early.episodes :]
+
+
+def test_going_back_to_another_runs_checkpoint_is_refused(tmp_path):
+    for seed in (0, 1):
+        run_here(tmp_path / str(seed), steps=100, seed=seed, **CARTPOLE)
+    stranger = shutil.copy(tmp_path / "1/latest.pt", tmp_path / "0/step-1.pt")
+    with pytest.raises(a3c.BadInput, match=r"from another run .* use --init-from"):
+        run_here(tmp_path / "0", resume=stranger)
+
+
+@pytest.mark.parametrize("kept", [0, 1, 29_999, 30_000, 40_000])
+def test_the_log_of_episodes_is_cut_in_place(tmp_path, kept):
+    lines = [json.dumps({"steps": steps, "pad": "x" * 60}).encode() + b"\n" for steps in range(30_000)]
+    (log := tmp_path / "episodes.jsonl").write_bytes(b"".join(lines) + b'{"torn')
+    inode = log.stat().st_ino
+    rewind_logs(tmp_path, Progress(episodes=kept))
+    assert (log.read_bytes(), log.stat().st_ino) == (b"".join(lines[:kept]), inode)
+
+
+def test_a_log_that_grows_fast_is_warned_of_and_can_be_thinned(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(episodes, "_LEAST_BYTES_TO_JUDGE", 0)
+    monkeypatch.setattr(episodes, "_MOST_BYTES_AN_HOUR", 1)
+    first = run_here(tmp_path, steps=1000, **CARTPOLE)
+    assert capsys.readouterr().err.count("--log-every-episode") == 1
+    for steps in (2000, 3000):
+        last = run_here(tmp_path, resume=tmp_path, steps=steps, log_every_episode=10)
+    thinned = last.episodes // 10 - first.episodes // 10
+    assert len(list(read_rows(tmp_path / "episodes.jsonl"))) == first.episodes + thinned
+
+
+def test_a_damaged_best_checkpoint_costs_only_a_warning(tmp_path, capsys):
+    run_here(tmp_path, steps=100, **CARTPOLE)
+    (tmp_path / "best.pt").write_bytes(b"PK")
+    with pytest.warns(UserWarning, match=r"best\.pt is truncated.*using latest\.pt"):
+        assert a3c.load(tmp_path).steps == 320
+    run_here(tmp_path, resume=tmp_path, steps=640, eval_every=1e6)
+    assert "the run goes on without it" in capsys.readouterr().err
+    assert a3c.load(tmp_path / "best.pt").steps == 640
+
+
+def test_scores_keep_their_significant_digits():
+    assert list(map(score_text, [0.9512, 0.00012345, -3.14159, 21, 1234.56])) == [
+        "0.951",
+        "0.000123",
+        "-3.14",
+        "21.0",
+        "1,234.6",
+    ]

@@ -1,0 +1,128 @@
+"""Whatever a task does to its process, the run goes on, ends when asked, and leaves nothing behind."""
+
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import psutil
+import pytest
+from guests import Huge, Unlucky, noted
+from live import ENVIRONMENT, Live, command, gone, wait_for
+from rig import run_here
+
+import a3c
+from a3c.rollouts.rewards import RunningReturns
+from a3c.store.files import read_rows
+from a3c.supervisor import launch
+from a3c.trainers import parts
+from envs import TaskError
+from envs.observations import Observations
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_task_that_alters_its_process_has_no_effect_on_the_run(tmp_path, workers):
+    (tmp_path / "assets").mkdir()
+    with Live(tmp_path, f"--env guests:Rude-v0 --workers {workers} --envs-per-worker 2 --eval-every 0.1") as run:
+        run.wait_to_say("evaluation at")
+        family = run.family()
+        run.process.send_signal(signal.SIGINT)
+        assert run.wait(10) == 128 + signal.SIGINT, run.said
+        wait_for(lambda: all(map(gone, family)), "the children end", 10)
+    assert run.rows("progress")[-1]["stopped"] == "SIGINT"
+    assert list((tmp_path / "assets").iterdir()) == []
+
+
+def left_over(simulators):
+    def is_running(pid):
+        return psutil.pid_exists(pid) and not gone(psutil.Process(pid))
+
+    return [pid for pid in simulators if is_running(pid) or Path(f"/dev/shm/a3c-test-{pid}").exists()]
+
+
+def test_simulators_get_closed_and_never_outlive_their_worker(tmp_path):
+    flags = "--env guests:Simulated-v0 --env-kwargs close_seconds=0.6 --workers 1 --envs-per-worker 2"
+    with Live(tmp_path, flags) as run:
+        for count, fault in enumerate(["raise", "segfault", signal.SIGKILL], start=1):
+            run.wait_to_train()
+            (worker,) = run.children()
+            own = [pid for pid, maker in noted(tmp_path / "started").items() if maker == worker.pid]
+            assert len(left_over(own)) == 2
+            run.order(worker, fault) if isinstance(fault, str) else worker.send_signal(fault)
+            run.wait_to_say("restarting it", count)
+            assert left_over(own) == []
+            assert (set(own) <= noted(tmp_path / "closed").keys()) == (fault == "raise")
+        run.wait_to_train()
+        run.stop()
+    started = noted(tmp_path / "started")
+    assert left_over(started) == []
+    assert len(started) - len(noted(tmp_path / "closed")) == 4
+
+
+def test_simulators_do_not_outlive_a_killed_supervisor(tmp_path):
+    with Live(tmp_path, "--env guests:Simulated-v0 --workers 1 --envs-per-worker 2") as run:
+        run.wait_to_train()
+        assert left_over(noted(tmp_path / "started"))
+        run.process.kill()
+        wait_for(lambda: not left_over(noted(tmp_path / "started")), "the simulators end", 10)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_task_that_allows_one_instance_trains_and_is_evaluated(tmp_path, workers):
+    flags = ["--env", "guests:Single-v0"]
+    done = command("train", *flags, "--workers", workers, "--steps", 300, "--run-dir", tmp_path)
+    assert done.returncode == 0, done.stderr
+    (evaluation,) = read_rows(tmp_path / "evals.jsonl")
+    assert len(set(evaluation["scores"])) > 1
+    if workers:
+        again = command("evaluate", tmp_path, *flags, "--episodes", 10, "--seed", evaluation["seed"], "--json")
+        assert str(evaluation["scores"]) in again.stdout, again.stderr
+
+
+def test_a_run_goes_on_when_its_reader_has_gone(tmp_path):
+    flags = "--env guests:Chatty-v0 --workers 1 --steps 3000 --run-dir run"
+    line = f"set -o pipefail; '{sys.executable}' -m a3c.train {flags} 2>&1 | head -1"
+    assert subprocess.run(["bash", "-c", line], cwd=tmp_path, env=ENVIRONMENT).returncode == 0
+    last = list(read_rows(tmp_path / "run/progress.jsonl"))[-1]
+    assert (last["stopped"], last["scalars"]["system/restarts"]) == ("steps", 0)
+
+
+@pytest.mark.parametrize("tamed", [True, False])
+def test_one_freak_reward_does_not_drown_the_others(tmp_path, monkeypatch, capsys, tamed):
+    if not tamed:
+        monkeypatch.setattr(RunningReturns, "_tamed", lambda self, rewards, size: rewards.copy())
+    monkeypatch.setattr(Unlucky, "steps", 0)
+    settings = {"env": "CartPole-v1", "steps": 3000}
+    run_here(tmp_path / "usual", **settings)
+    run_here(tmp_path / "unlucky", wrappers="guests:Unlucky", **settings)
+    usual = a3c.load(tmp_path / "usual").normalisers.reward_scale()
+    unlucky = a3c.load(tmp_path / "unlucky", wrappers="guests:Unlucky").normalisers.reward_scale()
+    assert (unlucky > usual / 2) == tamed
+    assert ("over a thousand times" in capsys.readouterr().err) == tamed
+
+
+def test_large_rewards_that_keep_coming_do_set_the_scale():
+    returns = RunningReturns(a3c.Config(env="CartPole-v1", recipe="control"), lanes=1)
+    ends = np.ones((8, 1), bool)
+    returns.follow(np.ones((8, 1)), ends, 1.0)
+    for _ in range(2):
+        followed = returns.follow(np.full((8, 1), 1e5), ends, 1.0)
+    assert (followed == 1e5).all()
+
+
+@pytest.mark.parametrize(("dtype", "shape", "value"), [(np.uint8, (24, 24), 300), (np.int8, (3,), -200)])
+def test_a_value_that_its_space_cannot_hold_is_named(dtype, shape, value):
+    encoding = Observations(gymnasium.spaces.Box(0, 100, shape, dtype))
+    with pytest.raises(TaskError, match=f"holds {value}, which its space's {np.dtype(dtype)} cannot"):
+        encoding.encode(np.full(shape, value), np.zeros(encoding.shape, encoding.dtype))
+
+
+def test_huge_frames_are_refused_before_their_network_is_made(tmp_path, monkeypatch):
+    machine = replace(launch.inspect_machine(), memory=8 * 2**30)
+    monkeypatch.setattr(launch, "inspect_machine", lambda: machine)
+    monkeypatch.setattr(parts, "make_model", lambda *_, **__: pytest.fail("the network was made"))
+    with pytest.raises(a3c.BadInput, match="shrink the frames of 2160x3840 with --resize 84"):
+        run_here(tmp_path, env_fn=Huge)
