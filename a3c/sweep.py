@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from a3c.cli import Arguments, run_command
+from a3c.cli.command import writing
 from a3c.config import RECIPE_VERSION, values
 from a3c.errors import BadInput
 from a3c.processes.signals import StopRequest
@@ -49,7 +50,7 @@ def _parse(words: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, A
 def _sweep(options: argparse.Namespace, given: dict[str, Any]) -> int:
     from a3c.supervisor.machine import inspect_machine
     from a3c.trials.process import train_command
-    from a3c.trials.report import write_report
+    from a3c.trials.report import Report
     from a3c.trials.running import run_trials
 
     address, runs_here = given.pop("ray", None), not (options.print_commands or options.report)
@@ -76,16 +77,17 @@ def _sweep(options: argparse.Namespace, given: dict[str, Any]) -> int:
         for trial in design.trials:
             print(shlex.join(train_command(folder.absolute() / trial.name, design.flags(trial))))
         return 0
-    with lock:
+    with lock, writing(folder):
         if runs_here:
             hold_lock(lock, f"another process is running the sweep in {folder}; --report shows how far it is")
             run_trials(folder, design, places, stop)
-        text, complete = write_report(folder, design)
-    print(text)
-    if not complete:
+        report = Report(folder, design)
+        print(report.text, flush=True)  # first, in case the disk is full
+        report.write()
+    if not report.is_complete:
         again = [sys.executable, "-m", "a3c.sweep", "--resume", str(folder), *(["--ray", address] if address else [])]
         print(f"to go on: {shlex.join(again)}", file=sys.stderr)
-    return 128 + stop.signal if stop.signal else int(not complete and runs_here)
+    return 128 + stop.signal if stop.signal else int(not report.is_complete and runs_here)
 
 
 def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "Design", bool]:
@@ -103,7 +105,7 @@ def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "
         return folder, replace(design, settings={"recipe_version": RECIPE_VERSION} | design.settings), True
     saved = Design.read(folder)
     fixed_at_start = {name: saved.settings[name] for name in ("workers", "recipe_version")}
-    if replace(design, settings=fixed_at_start | design.settings) != saved:
+    if not saved.plans_the_same(replace(design, settings=fixed_at_start | design.settings)):
         raise BadInput(f"{folder} holds another sweep: go on with just --resume {folder}, or choose another --run-dir")
     return folder, saved, False
 

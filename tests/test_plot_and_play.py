@@ -3,14 +3,17 @@
 import csv
 import json
 import re
+import shutil
 
 import av
+import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import a3c
 from a3c import play, plot
 from a3c.config.files import to_toml
+from a3c.evaluation.video import write_video
 
 
 @pytest.fixture
@@ -65,6 +68,70 @@ def test_published_curves_go_only_with_a_game_played_as_theirs_was(runs, tmp_pat
     picture = (tmp_path / "p.svg").read_text()
     is_sticky = env.endswith("v5")
     assert ("async-rl" in picture or "rl-trained-agents" in picture) != is_sticky
+
+
+def variant(tmp_path, name, **settings):
+    folder = shutil.copytree(tmp_path / "runs/a", tmp_path / "more" / name)
+    (folder / "config.toml").write_text(to_toml(a3c.Config(**settings).saved()))
+    return folder
+
+
+def groups_of(tmp_path, *words):
+    assert plot.main([*words, "--out", "t.csv"]) == 0
+    return {row["group"]: row["seeds"] for row in csv.DictReader((tmp_path / "t.csv").read_text().splitlines())}
+
+
+@pytest.mark.parametrize(
+    ("name", "axis", "splits"),
+    [("replay_size", "steps", True), ("workers", "steps", True), ("report_every", "hours", False)],
+)
+def test_only_runs_of_one_experiment_count_as_seeds(runs, tmp_path, name, axis, splits):
+    for seed in (0, 1):
+        variant(tmp_path, str(seed), algorithm="double-dqn", seed=seed, **{name: 1000 + seed})
+    expected = {f"{name} 1000": "1", f"{name} 1001": "1"} if splits else {"breakout": "2"}
+    assert groups_of(tmp_path, "more", "--x", axis) == expected
+
+
+def test_tasks_never_share_a_band(runs, tmp_path):
+    variant(tmp_path, "pong", env="Pong")
+    assert groups_of(tmp_path, "runs/a", "more", "--group-by", "seed").keys() == {
+        "env Breakout, seed 0",
+        "env Pong, seed 0",
+    }
+
+
+def test_copies_and_damage_are_named_and_left_out(runs, tmp_path, capsys):
+    variant(tmp_path, "copy")
+    (variant(tmp_path, "nameless") / "config.toml").unlink()
+    log = tmp_path / "runs/b/progress.jsonl"
+    log.write_text('\0\0\n{"steps": 1}\n{"steps": 2, "score": "x"}\n{"steps": 3, "score": NaN}\n' + log.read_text())
+    assert groups_of(tmp_path, "runs/a", "runs/b", "more") == {"breakout": "2"}
+    said = capsys.readouterr().err
+    for named in ("left out 4 of the 6 rows of runs/b/progress.jsonl", "copies of one run", "nameless/config.toml"):
+        assert named in said
+
+
+def test_a_legend_of_many_runs_fits_and_shows_text_as_it_is(runs, tmp_path):
+    for number in range(40):
+        variant(tmp_path, str(number), env="_m:Task-v0", env_kwargs={"name": "$a_b_$", "n": number, "x": "wide " * 9})
+    assert plot.main(["more", "--out", "p.svg"]) == plot.main(["more"]) == 0
+    assert (tmp_path / "p.svg").read_text().count("$a_b_$") == 40
+    picture = np.array(Image.open(tmp_path / "curves.png").convert("L"))
+    assert picture[[0, -1]].min() == picture[:, [0, -1]].min() == 255
+
+
+def test_a_full_disk_is_named(runs, tmp_path, capsys):
+    (tmp_path / ".t.csv.partial").symlink_to("/dev/full")
+    assert plot.main(["runs/a", "--out", "t.csv"]) == 1
+    assert capsys.readouterr().err == "error: cannot write t.csv: No space left on device\n"
+
+
+@pytest.mark.parametrize("fps", [15, 60, 125])
+def test_a_gif_plays_at_its_true_speed(tmp_path, fps):
+    write_video(tmp_path / "a.gif", (np.full((8, 8, 3), shade, np.uint8) for shade in range(2 * fps)), fps)
+    with Image.open(tmp_path / "a.gif") as gif:
+        durations = [frame.info["duration"] for frame in ImageSequence.Iterator(gif)]
+    assert (sum(durations), min(durations) >= 20) == (pytest.approx(2000, abs=20), True)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from live import ENVIRONMENT, command, wait_for
 
 from a3c import sweep
 from a3c.store.files import read_rows
+from a3c.trials.atari_scores import ATARI_5
 from a3c.trials.design import Design, make_design
 from a3c.trials.statistics import best_tenth, bootstrap_interval, interquartile_mean
 
@@ -92,16 +93,81 @@ def test_an_interrupted_sweep_resumes_and_a_failed_trial_stops_no_other(tmp_path
     flags = ["--env=CartPole-v1", "--run-dir=s", "--grid", "model=mlp,paper", "--workers=1", "--steps=200k"]
     line = [sys.executable, "-m", "a3c.sweep", *flags, "--report-every=0.1", "--eval-episodes=2"]
     with subprocess.Popen(line, cwd=tmp_path, env=ENVIRONMENT) as first:
-        wait_for(lambda: list(read_rows(tmp_path / "s/trial-0/progress.jsonl")), "progress")
+        wait_for(lambda: list(read_rows(tmp_path / "s/trial-0_model=mlp/progress.jsonl")), "progress")
         status, _, said = sweep_here("--resume s")
         first.send_signal(signal.SIGINT)
     assert (status, "another process is running the sweep" in said) == (2, True)
     assert first.returncode == 128 + signal.SIGINT
 
     assert command("sweep", *line[3:], cwd=tmp_path).returncode == 1
-    launches = list(read_rows(tmp_path / "s/trial-0/launches.jsonl"))
+    launches = list(read_rows(tmp_path / "s/trial-0_model=mlp/launches.jsonl"))
     assert launches[0]["steps"] == 0 < launches[1]["steps"]
     good, bad = table(tmp_path / "s/trials.csv")
     assert (float(good["score"]) > 50, bad["score"]) == (True, "")
     assert bad["note"].startswith("failed: the paper model takes images")
     assert Design.read(tmp_path / "s").settings["workers"] == 1
+
+
+def test_a_time_limit_is_each_trials_whole_budget():
+    design = make_design({"time_limit": 60.0}, grids=[], ranges=[], draws=1, seeds=1)
+    assert [flag for flag in design.flags(design.trials[0]) if "--time" in flag] == ["--time-budget=60.0"]
+
+
+def test_folders_are_named_by_what_differs():
+    design = make_design({"lr": 0.1}, grids=["env=ALE/Pong-v5,Q*bert", "hidden=8,8;"], ranges=[], draws=1, seeds=2)
+    assert [trial.name for trial in design.trials[1:3]] == [
+        "trial-1_env=ALE-Pong-v5_hidden=8-8_seed=1",
+        "trial-2_env=Q-bert_hidden=8-8_seed=0",
+    ]
+
+
+def finished_sweep(folder, grids, score_of, seeds=2):
+    design = make_design({"workers": 1}, grids=grids, ranges=[], draws=1, seeds=seeds)
+    folder.mkdir()
+    design.write(folder)
+    for trial in design.trials:
+        (folder / trial.name).mkdir()
+        (folder / trial.name / "progress.jsonl").write_text('{"steps": 70, "seconds": 1.5, "stopped": "steps"}')
+        (folder / trial.name / "evals.jsonl").write_text(json.dumps({"steps": 70, "mean": score_of(trial)}))
+
+
+def test_tasks_are_reported_apart_and_games_on_the_human_scale(sweep_here, tmp_path):
+    random_and_human = {"Pong": (-20.7, 14.6), "Qbert": (163.9, 13455.0)}
+    percents = {"Pong": (100, 120), "Qbert": (10, 50)}
+
+    def score_of(trial):
+        random, human = random_and_human[trial.varied["env"]]
+        return random + (human - random) * percents[trial.varied["env"]][trial.seed] / 100
+
+    finished_sweep(tmp_path / "s", ["env=Pong,Qbert"], score_of)
+    status, text, _ = sweep_here("--resume s --report")
+    assert (status, "== Pong ==" in text, "The best 1 of 4" in text) == (0, True, False)
+    trials = table(tmp_path / "s/trials.csv")
+    assert [float(row["human_normalised"]) for row in trials] == pytest.approx([120, 100, 50, 10])
+    assert (trials[0]["steps"], trials[0]["seconds"]) == ("70", "1.5")
+    ours = table(tmp_path / "s/atari.csv")[0]
+    figures = [float(ours[name]) for name in ("median", "median_low", "median_high", "iqm", "iqm_low", "iqm_high")]
+    # Resampling within a game, each extreme has a chance of 1 in 16; pooled, the interval would run from 10 to 120.
+    assert figures == pytest.approx([70, 55, 85, 75, 55, 85])
+    assert ours["atari_5"] == ""
+
+
+def test_atari_5_gives_the_figures_known_for_published_agents(sweep_here, tmp_path):
+    finished_sweep(tmp_path / "s", [f"env={','.join(ATARI_5)}"], lambda trial: -1e3, seeds=1)
+    sweep_here("--resume s --report")
+    estimates = {row["agent"]: round(float(row["atari_5"])) for row in table(tmp_path / "s/atari.csv")}
+    assert [estimates[name] for name in ("all", "A3C paper, 1 day", "CleanRL PPO, 10M", "PFRL A3C, 80M")] == [
+        0,
+        60,
+        76,
+        79,
+    ]
+
+
+def test_dollars_stay_text_and_a_full_disk_costs_no_report(sweep_here, tmp_path):
+    finished_sweep(tmp_path / "s", ["env-kwargs=name=$a_b_$;name=x"], lambda trial: 0.95)
+    (tmp_path / "s/.trials.csv.partial").symlink_to("/dev/full")
+    status, text, said = sweep_here("--resume s --report")
+    assert (status, "$a_b_$" in text, "average 0.95" in text) == (1, True, True)
+    assert said == "error: cannot write s/trials.csv: No space left on device\n"
+    assert (sweep_here("--resume s --report")[0], (tmp_path / "s/report.png").exists()) == (0, True)

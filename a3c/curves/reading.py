@@ -1,17 +1,19 @@
 """Curves from run folders, and from the table of published ones."""
 
 import csv
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from a3c.config import SETTINGS, parse_settings, with_older_values
 from a3c.config.files import read_settings
 from a3c.errors import BadInput
-from a3c.store.files import read_rows
+from a3c.store.files import Row, read_rows
 from envs import atari_protocol
 
 AXES = {"steps": ("steps", 1), "hours": ("seconds", 3600), "core-hours": ("cpu_seconds", 3600)}
@@ -21,6 +23,7 @@ AXES = {"steps": ("steps", 1), "hours": ("seconds", 3600), "core-hours": ("cpu_s
 class Run:
     folder: Path
     settings: dict[str, Any]
+    origin: str  # which a copy of the folder shares
     x: np.ndarray
     scores: np.ndarray
 
@@ -29,17 +32,11 @@ class Run:
         protocol = atari_protocol(self.settings["env"])
         return protocol.game + " (sticky actions)" * bool(protocol.sticky_actions) if protocol else self.settings["env"]
 
-
-@dataclass(frozen=True, kw_only=True)
-class Band:
-    """Runs side by side, as far as the shortest goes: past it the mean would jump."""
-
-    label: str
-    runs: int
-    x: np.ndarray
-    mean: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    def shown(self, name: str) -> str:
+        value = self.settings.get(name)
+        if value is None:
+            return SETTINGS[name].metadata["none"]
+        return str(list(value) if isinstance(value, tuple) else value)
 
 
 def find_runs(paths: Sequence[str]) -> list[Path]:
@@ -52,26 +49,23 @@ def find_runs(paths: Sequence[str]) -> list[Path]:
     return list(folders.values())
 
 
-def read_run(folder: Path, axis: str, score: str) -> Run | None:
-    """Return None if the run has no such score yet."""
-    (key, unit), progress = AXES[axis], list(read_rows(folder / "progress.jsonl"))
+def read_run(folder: Path, axis: str, score: str, warn: Callable[[str], None]) -> Run:
+    """Raise BadInput if there is no curve to be had."""
+    key, unit = AXES[axis]
+    progress = _sound_rows(folder / "progress.jsonl", ("steps", key), "score", warn)
     if score == "training":
         points = [(row[key], row["score"]) for row in progress if row["score"] is not None]
     else:  # an evaluation stands at the moment of its snapshot
         steps, costs = ([0, *(row[name] for row in progress)] for name in ("steps", key))
-        rows = list(read_rows(folder / "evals.jsonl"))
+        rows = _sound_rows(folder / "evals.jsonl", ("steps", "mean"), "mean", warn)
         points = [(r["steps"] if key == "steps" else np.interp(r["steps"], steps, costs), r["mean"]) for r in rows]
     if not points:
-        return None
-    x, scores = np.array(points).T
-    return Run(folder, read_settings(str(folder / "config.toml")), x / unit, scores)
-
-
-def combine(runs: Sequence[Run], group_by: Sequence[str], smooth: int) -> list[Band]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[", ".join(f"{name} {run.settings.get(name)}" for name in group_by) or run.task].append(run)
-    return [_band(label, members, smooth) for label, members in groups.items()]
+        raise BadInput(f"there is no {score} score yet in {folder}")
+    settings = _settings_of(folder)
+    x, scores = np.array(sorted(points, key=lambda point: point[0])).T
+    first_launch = next(read_rows(folder / "launches.jsonl"), None)
+    origin = repr((settings["seed"], first_launch or settings, progress[:1]))
+    return Run(folder, settings, origin, x / unit, scores)
 
 
 def published(task: str) -> dict[str, np.ndarray]:
@@ -84,14 +78,31 @@ def published(task: str) -> dict[str, np.ndarray]:
     return {source: np.array(points) for source, points in curves.items()}
 
 
-def _band(label: str, runs: Sequence[Run], smooth: int) -> Band:
-    x = np.unique(np.concatenate([run.x for run in runs]))
-    x = x[(x >= max(run.x[0] for run in runs)) & (x <= min(run.x[-1] for run in runs))]
-    if not len(x):
-        raise BadInput(f"the runs of {label} cover no common stretch: plot them apart, with --group-by seed")
-    scores = np.array([np.interp(x, run.x, _trailing_mean(run.scores, smooth)) for run in runs])
-    return Band(label=label, runs=len(runs), x=x, mean=scores.mean(0), low=scores.min(0), high=scores.max(0))
+def _settings_of(folder: Path) -> dict[str, Any]:
+    file = folder / "config.toml"
+    settings, problems = parse_settings(read_settings(str(file)))
+    problems += [f"it names no {name}" for name in ("env", "recipe", "algorithm", "seed") if name not in settings]
+    if problems:
+        raise BadInput(f"cannot tell from {file} what ran: {problems[0]}")
+    return with_older_values(settings)
 
 
-def _trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
-    return np.convolve(values, np.ones(window))[: len(values)] / np.arange(1, len(values) + 1).clip(max=window)
+def _sound_rows(file: Path, numbers: Sequence[str], score: str, warn: Callable[[str], None]) -> list[Row]:
+    """Name any damage, but for a last line that a live run has not finished."""
+
+    def is_sound(row: Row) -> bool:
+        has_score = _is_number(row.get(score)) or (score in row and row[score] is None)
+        return has_score and all(_is_number(row.get(name)) for name in numbers)
+
+    try:
+        lines = sum(bool(line.strip()) for line in file.read_bytes().split(b"\n")[:-1]) if file.exists() else 0
+        rows = list(filter(is_sound, read_rows(file)))
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    if lines > len(rows):
+        warn(f"left out {lines - len(rows)} of the {lines} rows of {file}, which are damaged")
+    return rows
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)

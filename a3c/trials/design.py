@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from a3c.store.files import replace_file
 
 FILE, VERSION = "sweep.json", 1
 MOST_TRIALS = 10_000
+_LONGEST_VALUE, _LONGEST_NAME = 40, 200  # in a trial's folder's name
 _THE_SWEEPS_OWN = ("seed", "workers", "envs_per_worker", "pin", "run_dir", "resume", "resume_if_exists", "ray")
 # A trial is ranked by its last evaluation, so that one must finish. Others are made only if asked for.
 _DEFAULTS = {"eval_every": 1e9, "eval_episodes": 30, "final_eval_limit": 86_400}
@@ -37,7 +39,14 @@ class Design:
 
     def flags(self, trial: Trial) -> list[str]:
         settings = self.settings | trial.varied | {"seed": trial.seed}
+        if limit := settings.pop("time_limit", None):  # which is for one launch, and a trial may take several
+            settings["time_budget"] = min(limit, settings.get("time_budget") or limit)
         return [f"{flag(name)}={_typed(name, value)}" for name, value in settings.items()]
+
+    def plans_the_same(self, other: "Design") -> bool:
+        """Whatever the trials' folders are called, which has changed between releases."""
+        plans = [(each.settings, each.drawn, [(t.seed, t.varied) for t in each.trials]) for each in (self, other)]
+        return plans[0] == plans[1]
 
     def write(self, folder: Path) -> None:
         replace_file(folder / FILE, json.dumps({"format": VERSION} | asdict(self), indent=1).encode())
@@ -76,12 +85,23 @@ def make_design(
         varied = dict(zip(names, values, strict=False)) | point
         Config(**base | varied)
         for repeat in range(seeds):  # a draw has seeds of its own, while the points of a grid share theirs
-            trials.append(Trial(f"trial-{len(trials):0{len(str(count))}}", first_seed + draw * seeds + repeat, varied))
+            seed = first_seed + draw * seeds + repeat
+            number = f"{len(trials):0{len(str(count))}}"
+            trials.append(Trial(_folder_name(number, varied | ({"seed": seed} if seeds > 1 else {})), seed, varied))
     content = asdict(Design(base, names[len(grids) :], trials))
     for listed in (content["settings"], *(trial["varied"] for trial in content["trials"])):
         listed |= {name: repr(value) for name, value in listed.items() if isinstance(value, dict)}  # JSON has no tuples
     plain = json.loads(json.dumps(content))  # as it will be read back
     return Design(**plain | {"trials": [Trial(**trial) for trial in plain["trials"]]})
+
+
+def _folder_name(number: str, differences: Mapping[str, Any]) -> str:
+    """TensorBoard's legend shows it. The number keeps it unique, however it is cut."""
+    words = [f"trial-{number}"]
+    for name, value in differences.items():
+        plain = re.sub(r"[^A-Za-z0-9.+-]+", "-", _typed(name, value)).strip("-")
+        words.append(f"{flag(name)[2:]}={plain[-_LONGEST_VALUE:] or 'none'}")
+    return "_".join(words)[:_LONGEST_NAME]
 
 
 def _name(spec: str) -> str:
@@ -120,6 +140,6 @@ def _parsed(name: str, word: str) -> Any:
 
 
 def _typed(name: str, value: Any) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return ", ".join(map(str, value))  # 4,128 could be one number
     return SETTINGS[name].metadata["none"] if value is None else str(value)

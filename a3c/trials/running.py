@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Protocol
 
 from a3c.processes.signals import StopRequest
-from a3c.store.files import read_rows
+from a3c.store.files import Row, read_rows
 from a3c.trials.design import Design, Trial
 from a3c.trials.process import LOG
+from a3c.wording import score_text
 
 _TRIES = 3  # for a trial that is killed or loses its node; one that fails by itself would fail again
 
@@ -25,12 +26,17 @@ class Running(Protocol):
 Place = Callable[[Path, list[str]], Running]  # starts a trial on its own cores
 
 
+def last_progress(folder: Path) -> Row:
+    return next(reversed(list(read_rows(folder / "progress.jsonl"))), {})
+
+
 def final_score(folder: Path) -> float | None:
     """The evaluation of a finished run's last weights. Its best one would reward luck."""
-    last = next(reversed(list(read_rows(folder / "progress.jsonl"))), {})
+    last = last_progress(folder)
     if last.get("stopped") not in ("steps", "time_limit", "target_score"):
         return None
-    return next((row["mean"] for row in read_rows(folder / "evals.jsonl") if row["steps"] == last["steps"]), None)
+    evaluations = (row for row in read_rows(folder / "evals.jsonl") if row.get("steps") == last.get("steps"))
+    return next(evaluations, {}).get("mean")
 
 
 def why_no_score(folder: Path) -> str:
@@ -58,7 +64,7 @@ def run_trials(folder: Path, design: Design, places: Sequence[Place], stop: Stop
                 continue
             del running[number]
             if (score := final_score(folder / trial.name)) is not None:
-                _say(f"{trial.name} scored {score:,.1f}")
+                _say(f"{trial.name} scored {score_text(score)}")
             elif status not in (0, 1, 2) and tries[trial.name] < _TRIES and not stop.signal:
                 _say(f"warning: {trial.name} was killed or lost; it will go on from its last checkpoint")
                 waiting.append(trial)

@@ -16,7 +16,22 @@ def interquartile_mean(scores: np.ndarray) -> np.ndarray:
 def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float]:
     """The 95% percentile interval of the interquartile mean. It is too narrow for fewer than about 10 scores."""
     resampled = np.random.default_rng(0).choice(scores, (RESAMPLES, len(scores)))
-    low, high = np.percentile(interquartile_mean(resampled), [2.5, 97.5])
+    return _middle(interquartile_mean(resampled))
+
+
+def stratified_intervals(tasks: Sequence[Sequence[float]]) -> tuple[tuple[float, float], tuple[float, float]]:
+    """Resample each task's scores apart, and return two 95% intervals.
+
+    The first is for the median of the tasks' means, and the second for the interquartile mean of all the scores.
+    """
+    rng = np.random.default_rng(0)
+    resampled = [rng.choice(scores, (RESAMPLES, len(scores))) for scores in tasks]
+    medians = np.median([each.mean(axis=1) for each in resampled], axis=0)
+    return _middle(medians), _middle(interquartile_mean(np.concatenate(resampled, axis=1)))
+
+
+def _middle(estimates: np.ndarray) -> tuple[float, float]:
+    low, high = np.percentile(estimates, [2.5, 97.5])
     return float(low), float(high)
 
 

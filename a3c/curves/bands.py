@@ -1,0 +1,106 @@
+"""Decide which runs are repeats of one experiment, and combine those into a band."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from a3c.config import SETTINGS, groups, recipe_settings
+from a3c.curves.reading import Run
+from a3c.errors import BadInput
+
+_CHANGE_ONLY_THE_SPEED = ("engine", "emulator", "learner_device", "pin")
+_LEAVE_THE_CURVE_ALONE = ("seed", "recipe_version", "time_limit", "time_budget", "target_score")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Band:
+    """Runs side by side, as far as the shortest goes: past it the mean would jump."""
+
+    label: str
+    method: str  # the label without the task; empty if nothing else tells the bands apart
+    task: str
+    runs: int
+    seeds: int
+    x: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def members(self) -> str:
+        seeds = f"{self.seeds} seed{'s' * (self.seeds > 1)}"
+        return seeds if self.seeds == self.runs else f"{self.runs} runs of {seeds}"
+
+
+def differing_settings(runs: Sequence[Run], axis: str) -> list[str]:
+    """Return the settings that can shape a curve and that differ, less those that follow from the recipe."""
+    return [
+        name
+        for name in SETTINGS
+        if _shapes_a_curve(name, axis)
+        and len({repr(run.task if name == "env" else run.settings.get(name)) for run in runs}) > 1
+        and not all(_is_the_recipes(name, run) for run in runs)
+    ]
+
+
+def combine(runs: Sequence[Run], group_by: Sequence[str], smooth: int, warn: Callable[[str], None]) -> list[Band]:
+    """Different tasks never share a band."""
+    several_tasks = len({run.task for run in runs}) > 1
+    bands = defaultdict(list)
+    for run in runs:
+        bands[run.task, ", ".join(f"{name} {run.shown(name)}" for name in group_by if name != "env")].append(run)
+    combined = []
+    for (task, method), members in bands.items():
+        named_task = f"env {members[0].settings['env']}" if several_tasks or "env" in group_by else ""
+        label = ", ".join(filter(None, (named_task, method))) or task
+        combined.append(_band(label, method, _without_copies(members, warn), smooth))
+    return combined
+
+
+def _shapes_a_curve(name: str, axis: str) -> bool:
+    declared = SETTINGS[name].metadata
+    if declared["group"] == groups.EVALUATION.title:
+        return declared["fixed"]
+    if name in _CHANGE_ONLY_THE_SPEED:
+        return axis != "steps"
+    return declared["group"] not in (groups.UPKEEP.title, groups.FOLDER.title) and name not in _LEAVE_THE_CURVE_ALONE
+
+
+def _is_the_recipes(name: str, run: Run) -> bool:
+    usual = recipe_settings(run.settings["recipe"], run.settings["algorithm"])
+    return name not in ("env", "recipe", "algorithm") and run.settings.get(name, usual[name]) == usual[name]
+
+
+def _without_copies(runs: Sequence[Run], warn: Callable[[str], None]) -> list[Run]:
+    """Of a run and its copies, keep the one that went furthest."""
+    kept: dict[str, Run] = {}
+    for run in sorted(runs, key=lambda run: -run.x[-1]):
+        original = kept.setdefault(run.origin, run)
+        if original is not run:
+            warn(f"left out {run.folder}: it and {original.folder} are copies of one run")
+    return list(kept.values())
+
+
+def _band(label: str, method: str, runs: Sequence[Run], smooth: int) -> Band:
+    x = np.unique(np.concatenate([run.x for run in runs]))
+    x = x[(x >= max(run.x[0] for run in runs)) & (x <= min(run.x[-1] for run in runs))]
+    if not len(x):
+        raise BadInput(f"the runs of {label} cover no common stretch: plot them apart, with --group-by seed")
+    scores = np.array([np.interp(x, run.x, _trailing_mean(run.scores, smooth)) for run in runs])
+    return Band(
+        label=label,
+        method=method,
+        task=runs[0].task,
+        runs=len(runs),
+        seeds=len({run.settings.get("seed") for run in runs}),
+        x=x,
+        mean=scores.mean(0),
+        low=scores.min(0),
+        high=scores.max(0),
+    )
+
+
+def _trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
+    return np.convolve(values, np.ones(window))[: len(values)] / np.arange(1, len(values) + 1).clip(max=window)

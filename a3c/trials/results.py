@@ -1,0 +1,148 @@
+"""What a sweep's trials came to, as rows. Raw scores are compared only within a task."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from a3c.config import SETTINGS
+from a3c.store.files import Row
+from a3c.trials.atari_scores import atari_5, has_baselines, human_normalised, published
+from a3c.trials.design import Design, Trial
+from a3c.trials.running import final_score, last_progress, why_no_score
+from a3c.trials.statistics import bootstrap_interval, interquartile_mean, stratified_intervals
+from envs import atari_protocol
+
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trial: Trial
+    task: str
+    game: str | None  # if its scores are those of a standard Atari game
+    sticky: bool
+    point: dict[str, Any]  # of the grids
+    score: float | None
+    progress: Row
+    note: str
+
+    @property
+    def group(self) -> str:
+        return _label(self.point)
+
+    @property
+    def method(self) -> str:
+        """The group, whatever its task."""
+        return _label({name: value for name, value in self.point.items() if name != "env"})
+
+
+def read_outcomes(folder: Path, design: Design) -> list[Outcome]:
+    outcomes = []
+    for trial in design.trials:
+        settings = design.settings | trial.varied
+        task = settings.get("env", SETTINGS["env"].default)
+        is_altered = settings.get("wrappers") or settings.get("env_kwargs", "{}") != "{}"
+        protocol = None if is_altered else atari_protocol(task)
+        score = final_score(folder / trial.name)
+        outcomes.append(
+            Outcome(
+                trial=trial,
+                task=task,
+                game=protocol.game if protocol and has_baselines(protocol.game) else None,
+                sticky=bool(protocol and protocol.sticky_actions),
+                point={name: value for name, value in trial.varied.items() if name not in design.drawn},
+                score=score,
+                progress=last_progress(folder / trial.name),
+                note=why_no_score(folder / trial.name) if score is None else "",
+            )
+        )
+    return outcomes
+
+
+def grouped(outcomes: Iterable[Outcome], key: Callable[[Outcome], Key]) -> dict[Key, list[Outcome]]:
+    groups = defaultdict(list)
+    for outcome in outcomes:
+        groups[key(outcome)].append(outcome)
+    return groups
+
+
+def scores_of(outcomes: Iterable[Outcome]) -> list[float]:
+    return [outcome.score for outcome in outcomes if outcome.score is not None]
+
+
+def trial_rows(outcomes: Sequence[Outcome]) -> list[Row]:
+    """One task's trials, the best first."""
+    rows = []
+    for outcome in outcomes:
+        trial = outcome.trial
+        row: Row = {"trial": trial.name, "seed": trial.seed, **trial.varied, "score": outcome.score}
+        row["note"] = outcome.note
+        row |= {name: outcome.progress.get(name) for name in ("steps", "seconds")}
+        rows.append(row | _normalised(outcome.game, outcome.score))
+    return _best_first(rows, "score")
+
+
+def summary_rows(outcomes: Sequence[Outcome]) -> list[Row]:
+    """One task's groups, the best first."""
+    rows = []
+    for label, members in grouped(outcomes, lambda outcome: outcome.group).items():
+        scores = scores_of(members)
+        row: Row = {"group": label, "trials": len(scores), "missing": len(members) - len(scores)}
+        row |= dict.fromkeys(("median", "iqm", "low", "high"))
+        if scores:
+            row |= {"median": float(np.median(scores)), "iqm": float(interquartile_mean(np.array(scores)))}
+        if len(scores) > 1:
+            row["low"], row["high"] = bootstrap_interval(scores)
+        rows.append(row | _normalised(members[0].game, row["iqm"]))
+    return _best_first(rows, "iqm")
+
+
+def atari_rows(outcomes: Sequence[Outcome]) -> list[Row]:
+    """Human-normalised scores over all of the sweep's games: each method's, then those published for the same games."""
+    on_games = [outcome for outcome in outcomes if outcome.game]
+    games = sorted({str(outcome.game) for outcome in on_games})
+    if not games:
+        return []
+    ours = []
+    for (method, sticky), members in grouped(on_games, lambda outcome: (outcome.method, outcome.sticky)).items():
+        scores = {game: scores_of(member for member in members if member.game == game) for game in games}
+        ours.append(_across_games(method, "final weights; no-op starts" + "; sticky actions" * sticky, scores))
+    theirs = [
+        _across_games(agent, protocol, {game: [scores[game]] if game in scores else [] for game in games})
+        for agent, protocol, scores in published()
+    ]
+    return _best_first(ours, "iqm") + _best_first(theirs, "iqm")
+
+
+def _across_games(agent: str, protocol: str, scores: Mapping[str, list[float]]) -> Row:
+    """A row that lacks a game has no summary, since it could not be compared with the others."""
+    row: Row = {"agent": agent}
+    row |= dict.fromkeys(("median", "median_low", "median_high", "iqm", "iqm_low", "iqm_high", "atari_5"))
+    if all(scores.values()):
+        runs = {game: [human_normalised(game, score) for score in raw] for game, raw in scores.items()}
+        means = {game: float(np.mean(each)) for game, each in runs.items()}
+        row["median"] = float(np.median(list(means.values())))
+        row["iqm"] = float(interquartile_mean(np.concatenate(list(runs.values()))))
+        row["atari_5"] = atari_5(means)
+        if all(len(each) > 1 for each in runs.values()):
+            median, iqm = stratified_intervals(list(runs.values()))
+            row["median_low"], row["median_high"] = median
+            row["iqm_low"], row["iqm_high"] = iqm
+    row |= {game: float(np.mean(raw)) if raw else None for game, raw in scores.items()}
+    return row | {"protocol": protocol}
+
+
+def _normalised(game: str | None, score: float | None) -> Row:
+    return {"human_normalised": None if score is None else human_normalised(game, score)} if game else {}
+
+
+def _best_first(rows: Iterable[Row], column: str) -> list[Row]:
+    return sorted(rows, key=lambda row: np.inf if row[column] is None else -row[column])
+
+
+def _label(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in point.items()) or "all"
