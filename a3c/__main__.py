@@ -8,6 +8,7 @@ COMMANDS = {
     "train": "train an agent",
     "evaluate": "score a saved agent on whole games",
     "play": "record a saved agent as a video",
+    "export": "write a saved agent as an ONNX graph",
     "plot": "draw the learning curves of runs",
     "sweep": "run seeds, grids and random draws",
     "bench": "measure steps per second on this machine",

@@ -1,0 +1,105 @@
+"""A whole agent as one torch module: the twin of `Agent.predict(greedy=True)` that can be traced."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from a3c.evaluation.agent import Agent
+from a3c.models import UserModel
+from envs.observations import Part
+
+Path = tuple[Any, ...]
+
+
+class Graph(nn.Module):
+    """Takes a batch of each of `input_names`, and returns a batch of each of `output_names`."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.model = copy.deepcopy(agent.model)
+        if isinstance(self.model, UserModel):  # a compiled module cannot be traced, but the plain one inside it can
+            self.model.module = self.model.saved()
+        self._agent = agent
+        self._encoding = agent.sample.encoding
+        self.leaves = dict(_leaves(self._encoding.space, ()))
+        self.takes_mask = agent.spec.masked and not self._encoding.mask_key
+        self.input_names = [".".join(map(str, ("observation", *path))) for path in self.leaves]
+        self.input_names += ["mask"] * self.takes_mask + ["state"] * bool(self.model.state_size)
+        self.output_names = ["action"] + ["next_state"] * bool(self.model.state_size)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        values = dict(zip(self.leaves, inputs, strict=False))
+        state = inputs[-1] if self.model.state_size else None
+        outputs, state = self.model(self._normalised(self._encoded(values)), state)
+        mask = inputs[len(self.leaves)] if self.takes_mask else self._mask_in(values)
+        action = self._controls(outputs) if self._agent.spec.controls else self._picks(outputs, mask)
+        return (action, state) if self.model.state_size else (action,)
+
+    def _encoded(self, values: dict[Path, Tensor]) -> Tensor:
+        encoded = torch.cat([self._columns(part, values[part.path]) for part in self._encoding.parts], dim=-1)
+        return encoded.to(torch.uint8) if self._encoding.dtype == "uint8" else encoded
+
+    def _columns(self, part: Part, value: Tensor) -> Tensor:
+        size = self._encoding.shape[:-1]
+        width = part.place.stop - part.place.start
+        if part.axes:
+            image = value.float().permute(0, *(axis + 1 for axis in part.axes)).reshape(-1, *size, width)
+            if part.gain > 1:
+                image = image.clamp(max=255 // part.gain) * part.gain
+            return image / 255 if part.is_picture and self._encoding.dtype != "uint8" else image
+        if isinstance(part.space, spaces.Box | spaces.MultiBinary):
+            row = value.float().reshape(-1, width)
+        else:
+            row = _one_hot(part.space, value)
+        return row[:, None, None].expand(-1, *size, -1) if size else row
+
+    def _normalised(self, encoded: Tensor) -> Tensor:
+        if not self._agent.normalisers.observations:
+            return encoded
+        mean, scale, limit = map(torch.as_tensor, self._agent.normalisers.observation_constants())
+        return torch.minimum(torch.maximum((encoded - mean) * scale, -limit), limit)
+
+    def _mask_in(self, values: dict[Path, Tensor]) -> Tensor | None:
+        key = self._encoding.mask_key
+        parts = [value.float().flatten(1) for path, value in values.items() if key and path[:1] == (key,)]
+        # Of a stack of observations, the last one's counts.
+        return torch.cat(parts, dim=1)[:, -sum(self._agent.spec.choices) :] > 0 if parts else None
+
+    def _picks(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        choices, space = self._agent.spec.choices, self._agent.sample.actions.space
+        preferences = outputs[:, : sum(choices)]
+        if mask is not None:
+            preferences = preferences.masked_fill(~mask, -torch.inf)
+        picks = torch.stack([options.argmax(1) for options in preferences.split(list(choices), dim=1)], dim=1)
+        return _cast(picks.reshape(-1, *space.shape) + torch.as_tensor(getattr(space, "start", 0)), space)
+
+    def _controls(self, outputs: Tensor) -> Tensor:
+        actions = self._agent.sample.actions
+        radius, centre, low, high = map(torch.from_numpy, (actions.radius, actions.centre, actions.low, actions.high))
+        wanted = outputs[:, : actions.controls].double() * radius + centre
+        wanted = torch.minimum(torch.maximum(wanted.round() if actions.whole else wanted, low), high)
+        return _cast(wanted.reshape(-1, *actions.space.shape), actions.space)
+
+
+def _leaves(space: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _leaves(inner, (*path, key))
+    else:
+        yield path, space
+
+
+def _one_hot(space: Any, value: Tensor) -> Tensor:
+    counts = np.ravel(space.nvec if isinstance(space, spaces.MultiDiscrete) else space.n)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    options = np.concatenate([np.arange(count) for count in counts]) + np.ravel(space.start)[owners]
+    return (value.long().reshape(-1, len(counts))[:, torch.from_numpy(owners)] == torch.from_numpy(options)).float()
+
+
+def _cast(values: Tensor, space: Any) -> Tensor:
+    return values.to(getattr(torch, space.dtype.name))
