@@ -1,10 +1,12 @@
 """Train under random faults, and report what was survived. Exits with 1 if a promise of docs/faults.md was broken.
 
-Workers and the evaluator are killed, crashed and frozen; the parent is killed or interrupted, and the run resumed.
+Workers and the evaluator are killed, crashed and frozen; the parent is killed or interrupted, and the run resumed;
+and the whole job is suspended. From this folder, `--env simulated:Simulated-v0` gives every lane a process of its own.
 """
 
 import argparse
 import contextlib
+import os
 import random
 import signal
 import statistics
@@ -16,10 +18,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import psutil
+from simulated import MARK
 
 from a3c.store.files import Row, read_rows
 
 CHECKPOINT_SECONDS, WORKERS = 20, 2
+SUSPENDED_SECONDS = 17
 FLAGS = f"--workers {WORKERS} --resume-if-exists --steps 1G --report-every 1 --eval-every 20 --eval-episodes 2"
 FLAGS += f" --checkpoint-every {CHECKPOINT_SECONDS} --hang-timeout 15 --max-restarts 1000"
 
@@ -57,12 +61,26 @@ class Soak:
     def hit_child(self, role: str, number: signal.Signals, rng: random.Random) -> bool:
         victim = self._crew[rng.randrange(WORKERS) if role == "worker" else WORKERS]
         warnings = self.log.read_text().count("; restarting it")
+        simulators = victim.children(recursive=True)
         victim.send_signal(number)
         if not within(60, lambda: self.log.read_text().count("; restarting it") > warnings and not alive(victim)):
             return False
         (successor,) = set(self._children()) - set(self._crew)
         self._crew[self._crew.index(victim)] = successor
-        return self._trains() and alive(successor)
+        return self._trains() and alive(successor) and not any(map(alive, simulators))
+
+    def suspend(self) -> bool:
+        """A suspension longer than the hang timeout is no hang, and no training."""
+        before, warnings = self.rows()[-1]["seconds"], self.log.read_text().count("; restarting it")
+        began = time.monotonic()
+        os.killpg(self.parent.pid, signal.SIGSTOP)
+        time.sleep(SUSPENDED_SECONDS)
+        os.killpg(self.parent.pid, signal.SIGCONT)
+        trains = self._trains()
+        uncounted = time.monotonic() - began - (self.rows()[-1]["seconds"] - before)
+        return (
+            trains and uncounted > SUSPENDED_SECONDS - 2 and self.log.read_text().count("; restarting it") == warnings
+        )
 
     def hit_parent(self, number: signal.Signals) -> bool:
         family, before = self.parent.children(recursive=True), self.rows()[-1]["seconds"]
@@ -77,7 +95,7 @@ class Soak:
     def _launch(self) -> None:
         launches = len(self.rows("launches"))
         with self.log.open("a") as log:
-            self.parent = psutil.Popen(self._command, stdout=log, stderr=subprocess.STDOUT)
+            self.parent = psutil.Popen(self._command, stdout=log, stderr=subprocess.STDOUT, process_group=0)
         started = within(120, lambda: len(self.rows("launches")) > launches and len(self._children()) == WORKERS + 1)
         self._crew = sorted(self._children(), key=lambda child: (child.create_time(), child.pid))
         if not started or not self._trains():
@@ -107,7 +125,11 @@ def main() -> int:
         first_memory = soak.memory_mib()
         while time.monotonic() < deadline - 70:
             time.sleep(rng.uniform(0, 20))
-            role = rng.choices(["worker", "evaluator", "parent"], [3, 2, 1])[0]
+            role = rng.choices(["worker", "evaluator", "parent", "job"], [3, 2, 1, 1])[0]
+            if role == "job":
+                injected["suspension of the job"] += 1
+                survived["suspension of the job"] += soak.suspend()
+                continue
             others = [signal.SIGTERM] if role == "parent" else [signal.SIGSEGV, signal.SIGSTOP]
             number = rng.choice([signal.SIGKILL, signal.SIGKILL, *others])
             injected[fault := f"{number.name} to the {role}"] += 1
@@ -125,8 +147,10 @@ def main() -> int:
     print(f"most training lost           {lost:.0f} s, with a checkpoint every {CHECKPOINT_SECONDS} s")
     print(f"memory (PSS)                 {first_memory:.0f} MiB at the start, {last_memory:.0f} MiB at the end")
     print(f"logs                         {'one curve' if one_curve else 'BROKEN'} of {steps[-1]:,} steps")
+    left_over = len(list(Path("/dev/shm").glob(f"{MARK}-*")))
+    print(f"simulators' files left       {left_over}")
     flat = abs(last_memory / first_memory - 1) <= 0.05
-    return int(not (survived == injected and lost <= CHECKPOINT_SECONDS + 1 and flat and one_curve))
+    return int(not (survived == injected and lost <= CHECKPOINT_SECONDS + 1 and flat and one_curve and not left_over))
 
 
 if __name__ == "__main__":

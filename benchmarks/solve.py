@@ -1,4 +1,4 @@
-"""Seconds of training until a task is solved with default settings, for each of several seeds."""
+"""Seconds of training until a task is solved with default settings or the given ones, for each of several seeds."""
 
 import argparse
 import statistics
@@ -13,11 +13,12 @@ import numpy as np
 from a3c.store.files import read_rows
 
 
-def seconds_to_solve(options: argparse.Namespace, seed: int, folder: Path) -> float:
+def seconds_to_solve(options: argparse.Namespace, flags: list[str], seed: int, folder: Path) -> float:
     """For a Q method, whose training episodes explore, it is the first evaluation at the target that counts."""
     settings = {name: getattr(options, name) for name in ("env", "algorithm", "workers", "target_score", "time_limit")}
     settings |= {"seed": seed, "run_dir": folder, "final_eval_limit": 0, "report_every": 0.5}
     command = [sys.executable, "-m", "a3c.train", *(f"--{name}={value}" for name, value in settings.items())]
+    command += flags
 
     def solved_at() -> list[int]:
         return [row["steps"] for row in read_rows(folder / "evals.jsonl") if row["mean"] >= options.target_score]
@@ -33,16 +34,16 @@ def seconds_to_solve(options: argparse.Namespace, seed: int, folder: Path) -> fl
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to a3c.train.")
     parser.add_argument("env")
     parser.add_argument("target_score", type=float)
     parser.add_argument("--algorithm", default="a3c")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--time-limit", type=float, default=120, help="seconds after which a seed has failed")
-    options = parser.parse_args()
+    options, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as folder:
-        times = [seconds_to_solve(options, seed, Path(folder, str(seed))) for seed in range(options.seeds)]
+        times = [seconds_to_solve(options, flags, seed, Path(folder, str(seed))) for seed in range(options.seeds)]
     listed = ", ".join(f"{seconds:.1f}" for seconds in times)
     print(f"{options.env}, {options.algorithm}: {listed} s; median {statistics.median(times):.1f}")
 
