@@ -78,9 +78,8 @@ class Soak:
         os.killpg(self.parent.pid, signal.SIGCONT)
         trains = self._trains()
         uncounted = time.monotonic() - began - (self.rows()[-1]["seconds"] - before)
-        return (
-            trains and uncounted > SUSPENDED_SECONDS - 2 and self.log.read_text().count("; restarting it") == warnings
-        )
+        restarted = self.log.read_text().count("; restarting it") > warnings
+        return trains and uncounted > SUSPENDED_SECONDS - 2 and not restarted
 
     def hit_parent(self, number: signal.Signals) -> bool:
         family, before = self.parent.children(recursive=True), self.rows()[-1]["seconds"]
