@@ -1,5 +1,6 @@
 """A Gymnasium environment as a `Task`, and several as `Lanes`."""
 
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from envs.actions import Actions
-from envs.atari.names import unknown_id_message
+from envs.atari.names import is_unknown, unknown_id_message
 from envs.atari.wrapped import Piped, emulator_of
 from envs.caveats import caveats_of
 from envs.infos import numbers_in
@@ -22,12 +23,21 @@ OLD_GYM_REMEDY = "for a task of the old `gym`, install shimmy and wrap it in shi
 def make_gym_env(env_id: Any, /, **options: Any) -> gymnasium.Env:
     """`gymnasium.make`, with its failures put in one line."""
     try:
+        if isinstance(env_id, str) and ":" in env_id:
+            _register(*env_id.split(":", 1))
         return gymnasium.make(env_id, **{"disable_env_checker": True} | options)
     except gymnasium.error.UnregisteredEnv:
         raise TaskError(unknown_id_message(env_id)) from None
     except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
         remedy = f"; {OLD_GYM_REMEDY}" if "<class 'gym." in str(error) or "`gym.Env`" in str(error) else ""
         raise TaskError(f"cannot make {getattr(env_id, 'id', env_id)}: {error}{remedy}") from None
+
+
+def _register(module: str, name: str) -> None:
+    """A plug-in for older Gymnasiums, such as MinAtar, registers its ids only when its hook is called."""
+    hook = getattr(importlib.import_module(module), "register_envs", None)
+    if hook and hook is not gymnasium.register_envs and is_unknown(name):
+        hook()
 
 
 class _OwnScore(gymnasium.Wrapper):

@@ -181,3 +181,11 @@ def test_a_compiled_model_trains_and_reloads_with_or_without_compiling(tmp_path)
     run_here(tmp_path, env="CartPole-v1", model_fn=compiled, steps=80, envs_per_worker=2)
     plain = a3c.load(tmp_path, model_fn=lambda shape, size: Small(4, 3))
     assert plain.evaluate(2) == a3c.load(tmp_path, model_fn=compiled).evaluate(2)
+
+
+def register_envs():
+    gymnasium.register("Plugin/Late-v0", CartPoleEnv)
+
+
+def test_a_plug_in_that_registers_in_a_hook_is_found():
+    assert spec_of(env=f"{__name__}:Plugin/Late-v0").shape == (4,)

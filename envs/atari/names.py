@@ -16,6 +16,7 @@ _LEAST_LIKENESS = 0.6
 _PACKAGES = {
     "minigrid-": "minigrid",
     "babyai-": "minigrid",
+    "minatar/": "minatar.gym",
     "vizdoom": "vizdoom.gymnasium_wrapper",
     "highway-": "highway_env",
 }
@@ -117,7 +118,7 @@ def unknown_id_message(named: str) -> str:
             f"--env shimmy:GymV21Environment-v0 (or GymV26Environment-v0) --env-kwargs env_id={named}"
         )
     package = next((name for start, name in _PACKAGES.items() if env_id.lower().startswith(start)), None)
-    if package and not module:
+    if package and module != package:
         return f"{unknown} until its package is imported: use --env {package}:{env_id}"
     known = {_squash(game): _title(game) for game in roms.get_all_rom_ids()}
     for name, spec in gymnasium.registry.items():
