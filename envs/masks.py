@@ -35,14 +35,14 @@ def as_mask(value: Any, choices: Sequence[int], source: str = "the mask") -> np.
         raise TaskError(f"{source} is no array, but {value!r:.60}") from None
     if mask.shape != (sum(choices),):
         raise TaskError(f"{source} has the shape {list(mask.shape)}, but the actions have {sum(choices)} options")
-    if mask.dtype != bool and not (mask.dtype.kind in "iuf" and ((mask == 0) | (mask == 1)).all()):
+    if mask.dtype != bool and not (mask.dtype.kind in "iuf" and set(mask.tolist()) <= {0, 1}):
         raise TaskError(f"{source} must hold booleans, or 0 and 1, not {mask.tolist()!r:.60}")
     return mask.astype(bool, copy=False)
 
 
 def allows_an_action(mask: np.ndarray, choices: Sequence[int]) -> bool:
     if len(choices) == 1:
-        return bool(mask.any())
+        return bool(np.count_nonzero(mask))
     return bool(np.logical_or.reduceat(mask, np.cumsum([0, *choices[:-1]])).all())
 
 

@@ -59,10 +59,15 @@ class Observations:
         self.dtype = "uint8" if all(part.is_picture for part in self.parts) else "float32"
         self._form = space.shape, space.dtype
         self._is_plain = isinstance(space, spaces.Box) and len(self.shape) == len(space.shape) == 1
+        self._states = range(space.start, space.start + space.n) if isinstance(space, spaces.Discrete) else None
 
     def encode(self, observation: Any, out: np.ndarray) -> None:
         if self._is_plain and type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._form:
             out[...] = observation  # the common case, for which the loop would cost a third of CartPole's step
+            return
+        if self._states is not None and type(observation) is int and observation in self._states:
+            out[...] = 0  # a tabular task, for which the loop would cost as much as the step
+            out[observation - self._states.start] = 1
             return
         for path, space, axes, place, gain, is_picture in self.parts:
             value = self._pick(observation, path, space, is_image=bool(axes))
