@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from a3c.config import Config
 from a3c.store.files import read_rows
 
 
@@ -19,16 +20,17 @@ def seconds_to_solve(options: argparse.Namespace, flags: list[str], seed: int, f
     settings |= {"seed": seed, "run_dir": folder, "final_eval_limit": 0, "report_every": 0.5}
     command = [sys.executable, "-m", "a3c.train", *(f"--{name}={value}" for name, value in settings.items())]
     command += flags
+    is_q_method = Config(algorithm=options.algorithm).is_q_method
 
     def solved_at() -> list[int]:
         return [row["steps"] for row in read_rows(folder / "evals.jsonl") if row["mean"] >= options.target_score]
 
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
-        while run.poll() is None and (options.algorithm == "a3c" or not solved_at()):
+        while run.poll() is None and (not (is_q_method and solved_at())):
             time.sleep(0.5)
         run.terminate()
     progress = list(read_rows(folder / "progress.jsonl"))
-    if options.algorithm != "a3c" and solved_at():
+    if is_q_method and solved_at():
         return np.interp(solved_at()[0], *([row[key] for row in progress] for key in ("steps", "seconds")))
     return progress[-1]["seconds"] if progress[-1]["stopped"] == "target_score" else np.inf
 

@@ -70,6 +70,7 @@ def test_a_notebook_runs_its_own_classes_repeatedly_and_is_left_as_it_was(tmp_pa
     assert len(list(read_rows(tmp_path / "run/launches.jsonl"))) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "said"),
     [

@@ -64,6 +64,7 @@ def test_a_slow_task_is_not_taken_for_a_hung_one(tmp_path):
         assert (run.wait(), "hung" in run.said) == (0, False)
 
 
+@pytest.mark.slow
 def test_each_fault_of_a_worker_is_named_and_survived(tmp_path):
     with Live(tmp_path, f"{FAULTY} --hang-timeout 2 --max-restarts 20") as run:
         run.wait_to_train()
@@ -132,6 +133,7 @@ def test_nan_and_infinity_are_dropped_counted_and_reported(tmp_path):
     assert all(tensor.isfinite().all() for tensor in torch.load(run.folder / "latest.pt")["model"].values())
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_nothing_behind_and_goes_on_as_one_curve(tmp_path):
     flags = f"{FAULTY} --resume-if-exists --eval-every 0.3 --eval-cpu-share 1 --checkpoint-every 1h"
     with Live(tmp_path, flags) as first:

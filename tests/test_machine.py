@@ -148,6 +148,7 @@ def only_on(cpus):
         os.sched_setaffinity(0, allowed)
 
 
+@pytest.mark.slow
 def test_a_real_affinity_mask_sizes_the_run_and_a_rival_for_its_core_is_noticed(tmp_path):
     with contextlib.ExitStack() as stack:
         with only_on({max(os.sched_getaffinity(0))}):

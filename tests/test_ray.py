@@ -36,6 +36,7 @@ def isolated(tmp_path):
     return lambda *words: subprocess.run([*prefix, *words], **options)
 
 
+@pytest.mark.slow
 def test_a_sweep_spreads_over_two_nodes_and_impala_outlives_one(isolated):
     done = isolated(Path(__file__).with_name("two_nodes.py"))
     assert (done.returncode, "reached 475" in done.stdout) == (0, True), done.stderr

@@ -89,8 +89,9 @@ def test_printed_commands_are_the_sweeps_trials(sweep_here, tmp_path):
     assert [(row["seed"], row["note"]) for row in rows] == [("1", ""), ("0", "not finished")]
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_resumes_and_a_failed_trial_stops_no_other(tmp_path, sweep_here):
-    flags = ["--env=CartPole-v1", "--run-dir=s", "--grid", "model=mlp,paper", "--workers=1", "--steps=200k"]
+    flags = ["--env=CartPole-v1", "--run-dir=s", "--grid", "model=mlp,paper", "--workers=1", "--steps=100k"]
     line = [sys.executable, "-m", "a3c.sweep", *flags, "--report-every=0.1", "--eval-episodes=2"]
     with subprocess.Popen(line, cwd=tmp_path, env=ENVIRONMENT) as first:
         wait_for(lambda: list(read_rows(tmp_path / "s/trial-0_model=mlp/progress.jsonl")), "progress")

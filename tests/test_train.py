@@ -130,6 +130,7 @@ def test_a_terminal_gets_a_live_line_and_its_cursor_back(tmp_path):
     assert shown.rfind("\x1b[?25h") > shown.rfind("\x1b[?25l") >= 0
 
 
+@pytest.mark.slow
 def test_bench_reports_each_number_of_workers():
     done = command("bench", "--workers", 2, "--envs-per-worker", 1, "--seconds", 1, "--json")
     table = json.loads(done.stdout)

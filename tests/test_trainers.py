@@ -2,7 +2,9 @@
 
 import copy
 import gc
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -72,3 +74,12 @@ def test_its_metric_is_logged_and_its_networks_are_saved_and_resumed(tmp_path):
 def test_a_count_that_no_metric_reads_is_named(tmp_path):
     with pytest.raises(KeyError, match="counted 'surprise', which none of its metrics reads"):
         run_here(tmp_path, env="CartPole-v1", algorithm="undeclared", steps=100)
+
+
+def test_a_stored_checkpoint_of_format_2_opens_whole(tmp_path):
+    file = shutil.copy(Path(__file__).parent / "data/checkpoint-format-2.pt", tmp_path / "latest.pt")
+    saved = torch.load(file)
+    resumed = prepare({"resume": str(tmp_path)}).capture()
+    assert (saved["version"], resumed.progress.steps) == (2, 320)
+    torch.testing.assert_close((resumed.model, resumed.networks), (saved["model"], saved["networks"]), rtol=0, atol=0)
+    torch.testing.assert_close(resumed.optimizers["twin"]["state"], saved["optimizers"]["twin"]["state"])

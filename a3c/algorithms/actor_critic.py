@@ -30,7 +30,7 @@ class ActorCritic:
         return outputs[..., -1]
 
     def distribution(self, outputs: Tensor) -> torch.distributions.Distribution:
-        return self.policy.as_torch(outputs[..., :-1])  # type: ignore[attr-defined]
+        return self.policy.as_torch(outputs[..., :-1])
 
     def targets(self, log_probs: Tensor, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
         """Return the value's targets and the policy's advantages, given the log-probabilities of the actions."""

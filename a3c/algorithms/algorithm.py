@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, distributions
 
 from a3c.algorithms.rollout import Rollout
 
@@ -23,6 +23,9 @@ class Algorithm(Protocol):
 
     def value(self, *, outputs: np.ndarray, target_outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Return what each observation is worth, given both networks' outputs and the action chosen there."""
+
+    def distribution(self, outputs: Tensor) -> distributions.Distribution:
+        """Return the policy as torch's distribution. Only `agent.predict` asks for it."""
 
     def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
         """The loss of `outputs` [T, B, outputs], summed over time and lanes. Targets carry no gradient."""

@@ -22,6 +22,8 @@ class Distribution(Protocol):
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Both have the shape of `outputs` without its last axis."""
 
+    def as_torch(self, outputs: Tensor) -> distributions.Distribution: ...
+
 
 @dataclass(frozen=True)
 class Categorical:

@@ -90,7 +90,7 @@ class Agent:
         return Prediction(
             actions=np.array([self._choose(row, greedy) for row in outputs]),
             values=self.algorithm.value(outputs=outputs, target_outputs=outputs, actions=best),
-            distribution=self.algorithm.distribution(torch.from_numpy(outputs)),  # type: ignore[attr-defined]
+            distribution=self.algorithm.distribution(torch.from_numpy(outputs)),
             outputs=outputs,
             state=state,
         )

@@ -81,7 +81,8 @@ def trial_rows(outcomes: Sequence[Outcome]) -> list[Row]:
         trial = outcome.trial
         row: Row = {"trial": trial.name, "seed": trial.seed, **trial.varied, "score": outcome.score}
         row["note"] = outcome.note
-        row |= {name: outcome.progress.get(name) for name in ("steps", "seconds")}
+        row["steps_taken" if "steps" in trial.varied else "steps"] = outcome.progress.get("steps")
+        row["seconds"] = outcome.progress.get("seconds")
         rows.append(row | _normalised(outcome.game, outcome.score))
     return _best_first(rows, "score")
 
