@@ -60,7 +60,7 @@ def assert_interpreters_agree(make, frames, rng, corrupt=0):
             machines.core.ram(0, ram.tobytes())
             try:
                 machines.core.hold(0, buttons, 1)
-            except RuntimeError:  # an unstable opcode
+            except RuntimeError:  # a crash
                 machines.core.reset(0, 50)
                 stops.append(machines)
         assert len(stops) != 1, f"frame {frame}"

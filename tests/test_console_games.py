@@ -26,6 +26,7 @@ HABITS = [
     (60, False, {"frame_skip": 3, "full_action_space": True}),
     (4, True, {}),
 ]
+MOST_CRASHES = 50
 NEAR_A_LIMIT = [0, 0, 1, 1, 5, 6, 9, 0x09, 0x10, 20, 0x23, 0x48, 0x59, 0x79, 0x90, 0x98, 0x99, 0x99, 0x99]
 
 
@@ -49,7 +50,7 @@ def play_both(game, habit, frames, seed=0):
     protocol = envs.AtariProtocol(game, **options)
     twins = [make_atari_lanes(protocol, [np.random.default_rng(seed)], name) for name in ("builtin", "ale")]
     assert twins[0].spec == twins[1].spec
-    ours, theirs = steps = [Step.zeros(lanes.spec, 1) for lanes in twins]
+    ours, theirs = [Step.zeros(lanes.spec, 1) for lanes in twins]
     rng = np.random.default_rng(seed + 1)
     seen = np.zeros(4, int)
     for t in range(frames // protocol.frame_skip):
@@ -60,8 +61,13 @@ def play_both(game, habit, frames, seed=0):
             action = rng.integers(twins[0].spec.choices[0], size=1)
         if meddles and rng.random() < 0.02:
             meddle(game, twins, rng)
-        for lanes, step in zip(twins, steps, strict=True):
-            lanes.step(action, step)
+        try:
+            twins[0].step(action, ours)
+        except RuntimeError:  # meddling can crash a game, and then the rest is played on new machines
+            if not meddles or seed == MOST_CRASHES:
+                raise
+            return play_both(game, habit, frames - t * protocol.frame_skip, seed + 1) | {f"crash {seed + 1}": t}
+        twins[1].step(action, theirs)
         assert not differences(twins[1].emulators[0], twins[0].machines), f"step {t}"
         assert all(map(np.array_equal, ours, theirs)), f"step {t}: {ours[1:]}, not {theirs[1:]}"
         assert twins[0].emulators[0].lives() == twins[1].emulators[0].lives(), f"step {t}"

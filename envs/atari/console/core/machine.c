@@ -13,7 +13,7 @@ void machine_reset(Machine *m, int timer) {
     m->log_end = m->log;
     m->cycle = m->released_at = 0;
     m->vsync_ready = UINT32_MAX;
-    m->in_frame = m->paddles_grounded = m->met_unstable = false;
+    m->in_frame = m->paddles_grounded = m->crashed = false;
     m->timer = (Timer){.value = timer, .shift = 6};
     m->port_directions[0] = m->port_directions[1] = 0;
 

@@ -149,7 +149,7 @@ typedef struct {
     uint8_t bus;  // the last value on the data bus
     bool frame_ended;
     bool in_frame;         // the last run stopped before its frame's end
-    bool met_unstable;     // it has met an opcode whose effect differs from chip to chip
+    bool crashed;          // it has met an opcode that jams the chip, or whose effect differs from chip to chip
     uint32_t vsync_ready;  // the cycle from which switching VSYNC off ends the frame
     uint32_t last_tia_access;
     Write *log, *log_end;

@@ -47,8 +47,8 @@ static bool read_rules(const char *words, Py_ssize_t bytes, Rules *rules) {
 /* Raise what went wrong in a lane, rather than play another game than ale-py would. */
 static bool is_sound(const Lane *lane) {
     if (lane->machine.out_of_memory) PyErr_NoMemory();
-    else if (lane->machine.met_unstable)
-        PyErr_SetString(PyExc_RuntimeError, "the game ran an unstable opcode, which the built-in console does not have");
+    else if (lane->machine.crashed)
+        PyErr_SetString(PyExc_RuntimeError, "the game crashed on a jam or an unstable opcode, which the built-in console does not follow");
     return !PyErr_Occurred();
 }
 

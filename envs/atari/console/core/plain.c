@@ -199,8 +199,7 @@ static void run_other(Machine *m, Opcode opcode) {
         cpu->no_interrupts = true;
         cpu->pc = read_pointer(m, 0xFFFE);
         break;
-    case ODD: m->met_unstable = m->frame_ended = true; break;
-    case JAM: m->frame_ended = true; break;  // ALE
+    case ODD: case JAM: m->crashed = m->frame_ended = true; break;
     }
 }
 
