@@ -142,8 +142,9 @@ def test_a_wrong_array_is_named_and_plays_nothing(wrong, message):
 def test_what_the_console_cannot_play_is_refused():
     with pytest.raises(ValueError, match="a ROM of 3000 bytes does not fit"):
         program_machines(bytes(3000))
-    with pytest.raises(RuntimeError, match="unstable opcode"):
-        program_machines(cartridge([0x8B, 0]))
+    for opcode in (0x8B, 0x02):
+        with pytest.raises(RuntimeError, match="a jam or an unstable opcode"):
+            program_machines(cartridge([opcode, 0]))
     with pytest.raises(IndexError, match="no lane 1 among 1"):
         program_machines(cartridge([])).screen(1)
     with pytest.raises(TaskError, match="does not have tetris"):

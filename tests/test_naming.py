@@ -1,7 +1,5 @@
 """The task that was named is the one that trains."""
 
-import sys
-
 import gymnasium
 import numpy as np
 import pytest
@@ -173,7 +171,6 @@ class Small(torch.nn.Linear):
         return super().forward(observations).tanh().split(2, dim=1)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 14), reason="torch.compile comes late to new Pythons")
 def test_a_compiled_model_trains_and_reloads_with_or_without_compiling(tmp_path):
     def compiled(shape, size):
         return torch.compile(Small(4, 3), backend="aot_eager")

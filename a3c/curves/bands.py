@@ -11,7 +11,7 @@ from a3c.curves.reading import Run
 from a3c.errors import BadInput
 
 _CHANGE_ONLY_THE_SPEED = ("engine", "emulator", "learner_device", "pin")
-_LEAVE_THE_CURVE_ALONE = ("seed", "recipe_version", "time_limit", "time_budget", "target_score")
+_NO_PART_OF_A_METHOD = ("env", "seed", "recipe_version", "time_limit", "time_budget", "target_score")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +35,13 @@ class Band:
 
 
 def differing_settings(runs: Sequence[Run], axis: str) -> list[str]:
-    """Return the settings that can shape a curve and that differ, less those that follow from the recipe."""
+    """Return the settings that can shape a curve and that differ within a task, less those that follow the recipe."""
+    tasks = {run.task for run in runs}
     return [
         name
         for name in SETTINGS
         if _shapes_a_curve(name, axis)
-        and len({repr(run.task if name == "env" else run.settings.get(name)) for run in runs}) > 1
+        and len({(run.task, repr(run.settings.get(name))) for run in runs}) > len(tasks)
         and not all(_is_the_recipes(name, run) for run in runs)
     ]
 
@@ -65,12 +66,12 @@ def _shapes_a_curve(name: str, axis: str) -> bool:
         return declared["fixed"]
     if name in _CHANGE_ONLY_THE_SPEED:
         return axis != "steps"
-    return declared["group"] not in (groups.UPKEEP.title, groups.FOLDER.title) and name not in _LEAVE_THE_CURVE_ALONE
+    return declared["group"] not in (groups.UPKEEP.title, groups.FOLDER.title) and name not in _NO_PART_OF_A_METHOD
 
 
 def _is_the_recipes(name: str, run: Run) -> bool:
     usual = recipe_settings(run.settings["recipe"], run.settings["algorithm"])
-    return name not in ("env", "recipe", "algorithm") and run.settings.get(name, usual[name]) == usual[name]
+    return name not in ("recipe", "algorithm") and run.settings.get(name, usual[name]) == usual[name]
 
 
 def _without_copies(runs: Sequence[Run], warn: Callable[[str], None]) -> list[Run]:
