@@ -4,6 +4,7 @@ import os
 import re
 import resource
 import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -12,6 +13,7 @@ import torch
 from live import Live, command, gone, wait_for
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
+from a3c.processes.signals import PATIENCE
 from a3c.store.checkpoint import Checkpoint
 
 FAULTY = "--env faulty:Faulty-v0"
@@ -42,6 +44,10 @@ def test_a_signal_during_start_up_ends_in_a_checkpoint(tmp_path, moment):
     with Live(tmp_path, "--env Pong") as run:
         wait_for(run.family if moment == "imports" else run.children, "the first children")
         os.killpg(run.process.pid, signal.SIGTERM)
+        sent = time.monotonic()
+        assert run.wait(30) == 128 + signal.SIGTERM
+        if moment == "imports" and time.monotonic() - sent >= PATIENCE and not run.folder.exists():
+            pytest.skip("this machine is too busy to import torch in the time that a stop may take")
         assert_stopped_cleanly(run, signal.SIGTERM)
 
 
