@@ -158,7 +158,13 @@ def test_numbers_in_info_are_logged_with_lengths_values_and_the_schedule(tmp_pat
 
 
 def test_the_entropy_schedule_reaches_the_loss(tmp_path):
-    settings = {"entropy_weight": 0, "steps": 3200, "lr": 3e-3, "env": "envs.probes:MatchDiscrete-v0"}
+    settings = {
+        "entropy_weight": 0,
+        "steps": 3200,
+        "lr": 3e-3,
+        "rmsprop_eps": 0.1,
+        "env": "envs.probes:MatchDiscrete-v0",
+    }
     run_here(tmp_path / "constant", **settings)
     run_here(tmp_path / "rising", final_entropy_weight=10, entropy_steps=1, **settings)
     assert scalars(tmp_path / "constant", "loss/entropy")[-1] < 0.6
