@@ -167,5 +167,8 @@ class GymLanes(TaskLanes):
             for task, row in zip(tasks, self.masks, strict=True):
                 task.mask = row
 
+    def info(self, lane: int) -> Any:
+        return self._gym_tasks[lane].info
+
     def ending(self, lane: int) -> Ending:
         return self._gym_tasks[lane].ending()

@@ -1,10 +1,12 @@
-"""The numbers that a task reports in `info` at an episode's end."""
+"""The numbers that a task reports in `info` at an episode's end, and the cost of a step."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from envs.task import TaskError
 
 MOST_KEYS = 200  # a task that makes up new keys must not fill the logs
 _DEEPEST = 3
@@ -21,6 +23,16 @@ def numbers_in(info: Any, prefix: str = "") -> dict[str, float]:
             if array.size == 1 and array.dtype.kind in "biuf" and math.isfinite(array.item()):
                 numbers[f"{prefix}{key}"] = float(array.item())
     return numbers
+
+
+def cost_in(info: Any) -> float | None:
+    """Return `info["cost"]`, or None if there is none."""
+    if not isinstance(info, Mapping) or "cost" not in info:
+        return None
+    cost = np.asarray(info["cost"])
+    if cost.size != 1 or cost.dtype.kind not in "biuf":
+        raise TaskError(f'info["cost"] must be one number, not {info["cost"]!r:.80}')
+    return float(cost.item())
 
 
 class Means:

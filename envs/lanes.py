@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from time import monotonic
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -57,6 +57,9 @@ class Lanes(Protocol):
     def step(self, actions: np.ndarray, out: Step, playing: np.ndarray | None = None) -> None:
         """Play an action in each lane, or only where `playing` is true. A lane that ends waits for `reset`."""
 
+    def info(self, lane: int) -> Any:
+        """Return the `info` of a lane's last `reset` or `step`."""
+
     def ending(self, lane: int) -> Ending:
         """Call it after a lane's episode has ended, and before its `reset`."""
 
@@ -88,6 +91,9 @@ class TaskLanes:
             if playing is None or playing[lane]:
                 rewards[lane], terminated[lane], truncated[lane], life_lost[lane] = task.step(action)
                 observations[lane] = task.observation
+
+    def info(self, lane: int) -> Any:
+        return {}
 
     def ending(self, lane: int) -> Ending:
         return Ending({})

@@ -7,6 +7,7 @@ from a3c.algorithms.impala import Impala, vtrace
 from a3c.algorithms.q_learning import QLearning
 from a3c.algorithms.returns import generalised_advantages, n_step_returns
 from a3c.algorithms.rollout import Experience, Rollout
+from a3c.algorithms.squashed import SquashedGaussian
 
 __all__ = [
     "ActorCritic",
@@ -20,6 +21,7 @@ __all__ = [
     "MultiCategorical",
     "QLearning",
     "Rollout",
+    "SquashedGaussian",
     "generalised_advantages",
     "n_step_returns",
     "vtrace",

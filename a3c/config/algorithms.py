@@ -17,6 +17,8 @@ TRAINERS = {
     "sarsa": "a3c.trainers.async_q:Sarsa",
     "double-dqn": "a3c.trainers.double_dqn:DoubleDQN",
     "impala": "a3c.trainers.impala:ImpalaActor",
+    "sac": "a3c.trainers.sac:SAC",
+    "lac": "a3c.trainers.lac:LAC",
 }
 parse_name = choice_or_code(*TRAINERS, code="module:Trainer")
 

@@ -177,6 +177,9 @@ class Settings:
     batch_size: int = groups.LEARNING.fixed(
         "the size of an update: the steps that are drawn from a replay, or the rollouts that a central learner takes",
         count(1, 4096), needs=[needs.ITS_ALGORITHM])
+    update_per: str = groups.LEARNING.fixed(
+        "lane makes an update from each lane's rollout, as the paper's threads do; worker sums a worker's lanes",
+        choice("lane", "worker"), default="lane", before="lane", needs=[needs.ITS_ALGORITHM])
     max_grad_norm: float | None = groups.LEARNING.fixed(
         "clip the gradient of each update to this norm",
         real("(0, inf)"), none="none")
@@ -218,6 +221,25 @@ class Settings:
     replay_start: int = groups.Q_LEARNING.fixed(
         "the steps that the replays must hold together before a launch starts to learn",
         count(1, 10**10), needs=[needs.ITS_ALGORITHM])
+
+    updates_per_step: float = groups.SOFT.fixed(
+        "the updates for each step that is played, whatever the number of workers; it may be a fraction",
+        real("(0, 100]"), default=0.25, before=0.25, needs=[needs.ITS_ALGORITHM])
+    critic_lr: float | None = groups.SOFT.fixed(
+        "the learning rate of the critics, and of LAC's lambda; auto takes --lr",
+        real("[0, 1]"), default=None, before=None, none="auto", needs=[needs.ITS_ALGORITHM])
+    tau: float = groups.SOFT.fixed(
+        "the share of the way to its network that a target moves at each update",
+        real("(0, 1]"), default=0.005, before=0.005, needs=[needs.ITS_ALGORITHM])
+    initial_temperature: float = groups.SOFT.fixed(
+        "the weight alpha of the entropy at the start, from where it is tuned",
+        real("[1e-30, 1e6]"), default=1.0, before=1.0, needs=[needs.ITS_ALGORITHM])
+    target_entropy: float | None = groups.SOFT.fixed(
+        "the entropy in nats to which the temperature is tuned; auto takes -1 for each control",
+        real("[-1e6, 1e6]"), default=None, before=None, none="auto", needs=[needs.ITS_ALGORITHM])
+    alpha3: float = groups.SOFT.fixed(
+        "the share of a step's cost by which LAC's Lyapunov function must fall in that step",
+        real("[0, 1000]"), default=0.1, before=0.1, needs=[needs.ITS_ALGORITHM])
 
     max_policy_lag: int = groups.CENTRAL_LEARNER.free(
         "drop a rollout whose weights are more than this many updates old",

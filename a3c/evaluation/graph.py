@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from a3c.algorithms import SquashedGaussian
 from a3c.evaluation.agent import Agent
 from a3c.models import UserModel
 from envs.observations import Part
@@ -81,7 +82,10 @@ class Graph(nn.Module):
     def _controls(self, outputs: Tensor) -> Tensor:
         actions = self._agent.sample.actions
         radius, centre, low, high = map(torch.from_numpy, (actions.radius, actions.centre, actions.low, actions.high))
-        wanted = outputs[:, : actions.controls].double() * radius + centre
+        controls = outputs[:, : actions.controls]
+        if isinstance(self._agent.algorithm, SquashedGaussian):
+            controls = controls.tanh()
+        wanted = controls.double() * radius + centre
         wanted = torch.minimum(torch.maximum(wanted.round() if actions.whole else wanted, low), high)
         return _cast(wanted.reshape(-1, *actions.space.shape), actions.space)
 

@@ -88,7 +88,7 @@ class UserModel(Model):
         self._extras.append(extras)
 
     def _check_shapes(self, parts: list[Any], rows: int) -> None:
-        wanted = {"policy" if self.with_value else "Q values": [rows, self.policy_size]}
+        wanted = {"policy" if self.with_value else "Q values or policy": [rows, self.policy_size]}
         if self.with_value:
             wanted["value"] = [rows]
         if self.state_size:

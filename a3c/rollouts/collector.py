@@ -47,6 +47,7 @@ class Collector:
     target: a second network, whose outputs the algorithm's `value` gets. With `target_only_at_cuts` it is asked only
         where a return is cut, unless it has a memory to keep up.
     beat: is called at every step, so that a slow task's rollout is not taken for a hang.
+    after_step: is called with each step's rewards, while the lanes still hold its `info`.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Collector:
         target: Player | None = None,
         target_only_at_cuts: bool = False,
         beat: Callable[[], None] = lambda: None,
+        after_step: Callable[[np.ndarray], None] | None = None,
     ) -> None:
         self._config = config
         self._lanes = lanes
@@ -69,6 +71,7 @@ class Collector:
         self._target = target
         self._target_follows = not target_only_at_cuts or engine.local.state_size > 0
         self._beat = beat
+        self._after_step = after_step
 
         # Row 0 of these buffers is the step before the rollout, of which only the observation matters.
         rows = config.t_max + 1
@@ -154,8 +157,9 @@ class Collector:
         rewards = self._finite_rewards(experience)
         episode_ends = experience.terminated | experience.truncated
         return_ends = episode_ends | ends_return(config, experience.terminated, experience.life_lost)
-        self._measure_moments(rewards, episode_ends)
-        rewards = learning_rewards(config, rewards, self._normalisers.reward_scale()).astype(np.float32)
+        reward_scale = self._normalisers.reward_scale()
+        self._measure_moments(rewards, episode_ends, reward_scale)
+        rewards = learning_rewards(config, rewards, reward_scale).astype(np.float32)
         return Rollout(
             observations=self._inputs[:-1],
             bootstrap_observations=self._inputs[-1],
@@ -196,6 +200,8 @@ class Collector:
         began = perf_counter()
         self._lanes.step(actions, step)
         self._task_seconds += perf_counter() - began
+        if self._after_step:
+            self._after_step(step.rewards)
         self._scores += step.rewards
         self._step_count += 1
         return step
@@ -226,14 +232,12 @@ class Collector:
             self._faults.setdefault(lane, "reward")
         return rewards.T
 
-    def _measure_moments(self, rewards: np.ndarray, episode_ends: np.ndarray) -> None:
+    def _measure_moments(self, rewards: np.ndarray, episode_ends: np.ndarray, reward_scale: float) -> None:
         seen = {}
         if self._normalisers.observations:
             seen["observations"] = self._played.observations[:-1]
         if self._normalisers.returns:
-            seen["returns"] = self._returns.follow(rewards, episode_ends, 1 / self._normalisers.reward_scale())[
-                ..., None
-            ]
+            seen["returns"] = self._returns.follow(rewards, episode_ends, 1 / reward_scale)[..., None]
             self._report.counts["reward_outliers"] += self._returns.outliers
         if not self._faults:
             self._report.moments += [(name, Moments.of(values)) for name, values in seen.items()]

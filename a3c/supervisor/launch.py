@@ -107,7 +107,9 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     findings = audit_own_code(config, model, sample, normalisers)
     warnings += findings.warnings
     shared = _share(config, sample, model, normalisers, plan, saved)
-    notices += notices_for(config, sample, engine, shared)
+    remarks = config.trainer.check_start(config, sample, normalisers, shared)
+    notices += [*remarks.notices, *notices_for(config, sample, engine, shared)]
+    warnings += remarks.warnings
     if saved:
         notices += resume_notices(Config.restored(saved.settings), config, first_step)
 

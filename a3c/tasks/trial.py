@@ -17,9 +17,11 @@ from a3c.user_code import blame
 from envs import AtariGame, GymTask, Task, TaskSpec
 from envs.actions import Actions
 from envs.caveats import RewardWatch, changes_rewards
+from envs.infos import numbers_in
 from envs.observations import Observations, plain_space
 from envs.task import Outcome
 
+_Played = tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, float]]]
 _OBSERVATIONS = 32
 _MOST_BYTES = 2**26  # of them together; of larger ones it keeps fewer
 
@@ -32,6 +34,7 @@ class Sample:
     observations: np.ndarray
     rewards: np.ndarray
     ended: np.ndarray
+    infos: list[dict[str, float]]  # the numbers in each step's `info`
     encoding: Observations
     actions: Actions
     alone: bool = False  # a second instance cannot be made in one process
@@ -80,27 +83,33 @@ def sample_task(config: Config, *, known_alone: bool = False) -> Sample:
     return Sample(spec, *played, task.encoding.plain(), actions, alone, starts_processes, unused_mask)
 
 
-def _play(task: Task, rng: np.random.Generator, watch: RewardWatch | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return some observations, and every step's reward and whether it ended an episode."""
+def _play(task: Task, rng: np.random.Generator, watch: RewardWatch | None) -> _Played:
+    """Return some observations; and every step's reward, whether it ended an episode, and its `info`."""
     every = 8 if task.spec.atari else 1  # another task's steps may be slow
     most = max(2, _MOST_BYTES // task.observation.nbytes)
     observations: list[np.ndarray] = []
     outcomes = []
+    infos = []
     for step in range(_OBSERVATIONS * every):
         if step % every == 0 and len(observations) < most:
             observations.append(task.observation.copy())
-        outcomes.append(_step(task, rng, watch))
+        outcome, info = _step(task, rng, watch)
+        outcomes.append(outcome)
+        infos.append(info)
     rewards, terminated, truncated, _ = np.array(outcomes).T
-    return np.stack(observations), rewards, terminated + truncated > 0
+    return np.stack(observations), rewards, terminated + truncated > 0, infos
 
 
-def _step(task: Task, rng: np.random.Generator, watch: RewardWatch | None, trial: int | None = None) -> Outcome:
+def _step(
+    task: Task, rng: np.random.Generator, watch: RewardWatch | None, trial: int | None = None
+) -> tuple[Outcome, dict[str, float]]:
     mask = task.mask if isinstance(task, GymTask) and task.spec.masked else None
     play = partial(task.step, task.spec.random_action(rng, mask))
     outcome = watch.step(play, trial) if watch else play()
+    info = numbers_in(task.info) if isinstance(task, GymTask) else {}
     if outcome.terminated or outcome.truncated:
         task.reset()
-    return outcome
+    return outcome, info
 
 
 def _allows_a_second(config: Config) -> bool:

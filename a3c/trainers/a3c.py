@@ -15,6 +15,7 @@ from envs import TaskSpec
 
 class A3C(Trainer):
     settings: ClassVar[tuple[str, ...]] = (
+        "update_per",
         "gae_lambda",
         "entropy_weight",
         "final_entropy_weight",
@@ -38,7 +39,7 @@ class A3C(Trainer):
         self.algorithm = self.make_algorithm(context.config, context.spec)
         self.engine = context.make_engine()  # this worker's copy of the shared network
         self.collector = context.make_collector(self.engine)
-        self.learner = context.make_learner(self.engine)
+        self.learner = context.make_learner(self.engine, together=context.config.update_per == "worker")
 
     def step(self) -> Counts:
         algorithm = with_entropy_schedule(self.algorithm, self.context)

@@ -40,7 +40,7 @@ def audit_own_code(config: Config, model: Model, sample: Sample, normalisers: No
     inputs = sample_inputs(sample, normalisers)
     observations = inputs[np.arange((_STEPS + 1) * _LANES).reshape(_LANES, -1).T % len(inputs)]
 
-    with blame("the model's backward pass"), _uncompiled():
+    with blame("the model's backward pass"), uncompiled():
         state = torch.zeros(_LANES, model.state_size)
         outputs, extras = model.unroll_with_extras(observations[:-1], state, torch.ones(_STEPS, _LANES))
         errors = torch.from_numpy(rng.normal(size=outputs.shape))  # stand-ins for advantages and TD errors
@@ -61,7 +61,7 @@ def audit_own_code(config: Config, model: Model, sample: Sample, normalisers: No
     return Findings(warnings, list(extra_terms))
 
 
-def _uncompiled() -> contextlib.AbstractContextManager[object]:
+def uncompiled() -> contextlib.AbstractContextManager[object]:
     """A compiled graph can be differentiated only once, and the audit does so for each term."""
     return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else contextlib.nullcontext()
 

@@ -17,7 +17,7 @@ from a3c.rollouts.collector import Collector
 from a3c.trainers.extra_loss import ExtraLoss
 from a3c.trainers.learner import Learner
 from a3c.trainers.parts import learning_rate
-from a3c.trainers.tracing import TracingLearner
+from a3c.trainers.tracing import DescentTracer, TracingLearner
 from envs import TaskSpec
 from envs.lanes import Lanes
 from shared_optim import SharedOptimizer
@@ -102,7 +102,7 @@ class Context(LearnerContext):
     beat: Callable[[], None] = lambda: None  # shows that a long step is no hang
     trace_file: Path | None = None  # where its first learner records its first updates
     collectors: list[Collector] = field(default_factory=list)  # those that it has made
-    tracer: TracingLearner | None = None
+    tracer: TracingLearner | DescentTracer | None = None
 
     @property
     def lane_numbers(self) -> range:
@@ -119,7 +119,12 @@ class Context(LearnerContext):
         return self.make_batch_engine(self.lanes.count, network, first_tile=self.rank / len(self.lane_counts))
 
     def make_collector(
-        self, engine: Engine, *, target: Engine | None = None, target_only_at_cuts: bool = False
+        self,
+        engine: Engine,
+        *,
+        target: Engine | None = None,
+        target_only_at_cuts: bool = False,
+        after_step: Callable[[np.ndarray], None] | None = None,
     ) -> Collector:
         """Make what plays this worker's lanes. Its steps and episodes are reported without the trainer's help."""
         collector = Collector(
@@ -131,6 +136,7 @@ class Context(LearnerContext):
             target=target,
             target_only_at_cuts=target_only_at_cuts,
             beat=self.beat,
+            after_step=after_step,
         )
         self.collectors.append(collector)
         return collector
@@ -138,7 +144,7 @@ class Context(LearnerContext):
     def make_learner(self, engine: Engine, optimizer: str = "model", *, together: bool = False) -> Learner:
         if not self.trace_file or self.tracer:
             return super().make_learner(engine, optimizer, together=together)
-        self.tracer = TracingLearner(
+        learner = self.tracer = TracingLearner(
             engine,
             self.shared.optimizers[optimizer],
             self.config,
@@ -146,4 +152,4 @@ class Context(LearnerContext):
             together=together,
             extra_loss=self._extra_loss(optimizer),
         )
-        return self.tracer
+        return learner

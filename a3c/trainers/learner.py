@@ -19,7 +19,7 @@ from shared_optim import SharedOptimizer
 
 LossFunction = Callable[[Tensor, Rollout], Loss]
 
-_LARGEST_NORM = 1e18  # past this a gradient's square overflows float32, and would poison the statistics
+LARGEST_NORM = 1e18  # past this a gradient's square overflows float32, and would poison the statistics
 
 
 class Gradient(NamedTuple):
@@ -97,7 +97,7 @@ class Learner:
     def _fault(self, rollout: Rollout, update: int, norm: float) -> str | None:
         """Say where an update met a NaN or an infinity, if it did."""
         source = next(iter(rollout.faults.values()), None) if self._together else rollout.faults.get(update)
-        return source or (None if norm < _LARGEST_NORM else "gradient")
+        return source or (None if norm < LARGEST_NORM else "gradient")
 
     def _update(self, gradient: Gradient, scales: np.ndarray) -> None:
         self.engine.apply(self.optimizer, scales)

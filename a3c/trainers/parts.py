@@ -97,19 +97,20 @@ def make_model(
     return network
 
 
-def make_optimizer(config: Config, model: nn.Module) -> SharedOptimizer:
+def make_optimizer(config: Config, model: nn.Module, lr: float | None = None) -> SharedOptimizer:
+    lr = config.lr if lr is None else lr
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     if config.optimizer == "adam":
         return SharedAdam(
             trained,
-            config.lr,
+            lr,
             betas=(config.adam_beta1, config.adam_beta2),
             eps=config.adam_eps,
             eps_before_correction=config.adam_eps_before_correction,
         )
     return SharedRMSprop(
         trained,
-        config.lr,
+        lr,
         alpha=config.rmsprop_alpha,
         eps=config.rmsprop_eps,
         eps_inside_root=config.rmsprop_eps_inside_root,
@@ -121,7 +122,12 @@ def make_optimizer(config: Config, model: nn.Module) -> SharedOptimizer:
 
 
 def learning_rate(config: Config, steps: int) -> float:
-    return config.lr * max(0.0, 1 - steps / config.steps) if config.anneal_lr else config.lr
+    return config.lr * annealing(config, steps)
+
+
+def annealing(config: Config, steps: int) -> float:
+    """Return the share of its first value that a learning rate has left."""
+    return max(0.0, 1 - steps / config.steps) if config.anneal_lr else 1.0
 
 
 def entropy_weight(config: Config, steps: int) -> float:

@@ -1,15 +1,18 @@
 """Record a run's first updates, for `a3c.parity` to compare with another implementation's."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from a3c.config import Config
 from a3c.engines import Engine
 from a3c.engines.native.engine import NativeEngine, is_fused
 from a3c.parity.trace import TraceWriter
+from a3c.trainers.descent import Descent
 from a3c.trainers.learner import Gradient, Learner
 from shared_optim import SharedOptimizer
 
@@ -83,3 +86,43 @@ class TracingLearner(Learner):
         self._step += 1
         if self._step > self._last_step:
             self.close()
+
+
+class DescentTracer:
+    """Writes the first updates of a method with several networks. A tensor's name begins with its network's."""
+
+    def __init__(self, file: Path, descents: Mapping[str, Descent], updates: int) -> None:
+        self._writer = TraceWriter(file)
+        self._descents = descents
+        self._last_step = updates
+        self._step = 0
+        self._end_step()
+
+    def add(self, inputs: Mapping[str, Tensor]) -> None:
+        """Record the update that has just been made from these inputs."""
+        if self._step > self._last_step:
+            return
+        for name, tensor in inputs.items():
+            self._write("input", name, tensor)
+        for owner, descent in self._descents.items():
+            self._write("loss", owner, torch.stack(list(descent.terms.values())).sum())
+            trained = (name for name, parameter in descent.network.named_parameters(owner) if parameter.requires_grad)
+            for name, gradient in zip(trained, descent.gradients, strict=True):
+                if gradient is not None:
+                    self._write("grad", name, gradient * descent.scale)
+        self._end_step()
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _end_step(self) -> None:
+        for owner, descent in self._descents.items():
+            for prefix, network in ((owner, descent.shared), (f"{owner}_target", descent.target)):
+                for name, parameter in network.named_parameters(prefix) if network else ():
+                    self._write("weight", name, parameter)
+        self._step += 1
+        if self._step > self._last_step:
+            self.close()
+
+    def _write(self, kind: str, name: str, tensor: Tensor) -> None:
+        self._writer.add(self._step, kind, name, tensor.detach().numpy())

@@ -23,6 +23,13 @@ class Memory(NamedTuple):
     channel: int = 0  # bytes of shared memory for each lane
 
 
+class Remarks(NamedTuple):
+    """What a run should tell its user at its start."""
+
+    notices: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
 class CentralLearner(Protocol):
     def __init__(self, context: LearnerContext) -> None: ...
 
@@ -86,6 +93,11 @@ class Trainer:
     @classmethod
     def check_model(cls, config: Config, model: Model) -> None:
         """Raise BadInput if it cannot train this network."""
+
+    @classmethod
+    def check_start(cls, config: Config, sample: Sample, normalisers: Normalisers, shared: SharedState) -> Remarks:
+        """Look at all that is about to train, and raise BadInput if it must not."""
+        return Remarks()
 
     @classmethod
     def pass_steps(cls, config: Config) -> int:

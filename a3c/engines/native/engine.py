@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from a3c.engines.engine import apply_through_optimizer, check_pass, check_step, copy_weights, first_state
+from a3c.engines.native.adam import FusedAdam, is_plain_adam
 from a3c.engines.native.inputs import make_inputs
 from a3c.engines.native.loading import load_kernels
 from a3c.engines.native.support import why_not_native
@@ -20,6 +21,10 @@ from shared_optim import SharedOptimizer, SharedRMSprop
 
 def is_fused(optimizer: SharedOptimizer) -> bool:
     """Whether the kernels have this optimiser's rule. Any other goes through dense gradients and `step()`."""
+    return _is_plain_rmsprop(optimizer) or is_plain_adam(optimizer)
+
+
+def _is_plain_rmsprop(optimizer: SharedOptimizer) -> bool:
     if type(optimizer) is not SharedRMSprop or len(optimizer.param_groups) != 1:
         return False
     rule = optimizer.param_groups[0]
@@ -49,6 +54,7 @@ class NativeEngine:
         ]
         self._layers = [layer for tower in self._towers for layer in tower.layers]
         self._shared_arrays: dict[SharedOptimizer, list[dict[str, np.ndarray]]] = {}
+        self._adams: dict[SharedOptimizer, FusedAdam] = {}
         self._step_shape = (lanes, *shared.input_shape)
         self._most_steps = steps
         self._recurrent = shared.state_size > 0
@@ -177,9 +183,11 @@ class NativeEngine:
             raise ValueError("the engine holds no gradient: call backward after the last pass, and before this")
 
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
+        if is_plain_adam(optimizer) and _holds_just(optimizer, self.shared):
+            return self._apply_adam(optimizer, scales.tolist())
         if optimizer not in self._shared_arrays:
             self._shared_arrays[optimizer] = _shared_arrays(self.shared, optimizer)
-        if not is_fused(optimizer) or not self._shared_arrays[optimizer]:
+        if not _is_plain_rmsprop(optimizer) or not self._shared_arrays[optimizer]:
             return apply_through_optimizer(self, optimizer, scales.tolist())
         self._check_gradient()
         group = optimizer.param_groups[0]
@@ -195,6 +203,19 @@ class NativeEngine:
                 **rule,
                 **arrays,
             )
+
+    def _apply_adam(self, optimizer: SharedOptimizer, scales: list[float]) -> None:
+        if optimizer not in self._adams:
+            self._adams[optimizer] = FusedAdam(optimizer, self.local)
+        for lane, scale in enumerate(scales):
+            if scale:
+                self._adams[optimizer].step(self.gradients(lane), scale)
+        if not any(scales):  # a step refreshes the local copy as it goes
+            self.pull()
+
+
+def _holds_just(optimizer: SharedOptimizer, network: Network) -> bool:
+    return list(map(id, optimizer.param_groups[0]["params"])) == list(map(id, network.parameters()))
 
 
 def _shared_arrays(network: Network, optimizer: SharedOptimizer) -> list[dict[str, np.ndarray]]:

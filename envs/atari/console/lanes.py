@@ -73,6 +73,9 @@ class ConsoleLanes:
     def step(self, actions: np.ndarray, out: Step, playing: np.ndarray | None = None) -> None:
         self._core.step(self._buttons, actions, *out, playing)
 
+    def info(self, lane: int) -> dict[str, float]:
+        return {}
+
     def ending(self, lane: int) -> Ending:
         return Ending({})
 

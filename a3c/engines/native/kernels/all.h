@@ -1,4 +1,5 @@
 /* The kernels, for a file that has defined KERNELS, WIDTH, vec, sum_of, from_bytes and divide_by_root. */
+#include "adam.h"
 #include "conv.h"
 #include "dense.h"
 #include "pixels.h"
@@ -9,6 +10,7 @@ const Kernels KERNELS = {
     .update = {[CONV] = conv_update, [DENSE] = dense_update},
     .dense_gradient = dense_gradient,
     .apply_grads = apply_grads,
+    .adam = adam,
     .write_pixels = write_pixels,
     .holds_pixels = holds_pixels,
 };

@@ -51,6 +51,13 @@ typedef struct {
     float *local;             // receives the new w
 } Parameter;
 
+/* One step of Adam, with the bias corrections folded into `rate` and `eps`; then of a Polyak average, by `tau`. */
+typedef struct {
+    float scale;                   // of the gradient
+    float mean_gain, square_gain;  // one minus each beta
+    float rate, eps, tau;
+} Adam;
+
 /* Observations of bytes, and their place on a tape of pixels. */
 typedef struct {
     const uint8_t *images;      // [count][lanes][bytes]
@@ -69,6 +76,7 @@ typedef struct {
     int (*update[KINDS])(const Layer *, const Rule *, const Parameter *weights, const Parameter *bias, int steps);
     int (*dense_gradient)(const Layer *, int first_lane, int end_lane, int steps, float *grads);
     void (*apply_grads)(const Rule *, const Parameter *, const float *grads, long count);
+    void (*adam)(const Adam *, const Parameter *, float *means, float *target, const float *grads, long count);
     int (*write_pixels)(const Images *);
     int (*holds_pixels)(const Images *);
 } Kernels;

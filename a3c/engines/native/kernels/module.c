@@ -181,6 +181,31 @@ static PyObject *update(PyObject *module, PyObject *positional, PyObject *keywor
     return outcome(ran);
 }
 
+static PyObject *adam(PyObject *module, PyObject *positional, PyObject *keywords) {
+    Arguments arguments = {keywords};
+    Parameter parameter;
+    parameter.shared = read_array(&arguments, "weights", "F[n]");
+    parameter.squares = read_array(&arguments, "squares", "F[n]");
+    parameter.local = read_array(&arguments, "local", "F[n]");
+    float *means = read_array(&arguments, "means", "F[n]");
+    float *target = read_array(&arguments, "target", "?F[n]");
+    const float *grads = read_array(&arguments, "grads", "f[n]");
+    Adam rule;
+    rule.scale = read_real(&arguments, "scale");
+    rule.mean_gain = read_real(&arguments, "mean_gain");
+    rule.square_gain = read_real(&arguments, "square_gain");
+    rule.rate = read_real(&arguments, "rate");
+    rule.eps = read_real(&arguments, "eps");
+    rule.tau = read_real(&arguments, "tau");
+
+    unsigned long mode = flush_denormals();
+    int ran = all_read(&arguments, positional);
+    if (ran) kernels_of(module)->adam(&rule, &parameter, means, target, grads, arguments.size['n']);
+    set_float_mode(mode);
+    release(&arguments);
+    return outcome(ran);
+}
+
 static PyObject *dense_gradient(PyObject *module, PyObject *positional, PyObject *keywords) {
     Arguments arguments = {keywords};
     const Layer *layer = layer_of(read_object(&arguments, "layer"));
@@ -234,6 +259,7 @@ static PyMethodDef methods[] = {
     {"forward", forward, METH_VARARGS, "forward(handles, first, end): compute the steps from first to before end."},
     {"backward", backward, METH_VARARGS, "backward(handles, steps): pass gradients from the last layer to the first."},
     {BY_KEYWORD(update), "Apply each lane's gradient, or a given sum, to a layer's shared weights, and refresh its own."},
+    {BY_KEYWORD(adam), "Make a step of Adam on shared weights, copy them to local, and move their Polyak average."},
     {BY_KEYWORD(dense_gradient), "Write the gradient of a dense layer's weights, summed over some lanes."},
     {BY_KEYWORD(write_pixels), "Put images on a tape of pixels."},
     {BY_KEYWORD(holds_pixels), "Return whether write_pixels would leave the tape as it is."},
