@@ -20,9 +20,7 @@ class Costs:
         """Return the costs of some steps, given the cost that each reported, if any."""
         self.source = self.source or (_NEGATED if reported[0] is None else _REPORTED)
         if any((cost is None) != (self.source == _NEGATED) for cost in reported):
-            raise BadInput(
-                f"the task gives {_REPORTED} at some steps but not at others: give it always, even if it is 0"
-            )
+            raise BadInput(f"the task gives {_REPORTED} at some steps but not at others: give it always, even as 0")
         costs = -rewards if self.source == _NEGATED else np.array(reported)
         if (negative := costs[np.isfinite(costs) & (costs < 0)]).size:
             raise BadInput(

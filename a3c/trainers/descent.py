@@ -9,6 +9,7 @@ from torch import Tensor
 
 from a3c.engines.engine import copy_weights
 from a3c.engines.native.adam import FusedAdam, is_plain_adam
+from a3c.engines.native.perceptrons import on_kernels
 from a3c.models import Model
 from a3c.trainers.learner import LARGEST_NORM
 from shared_optim import SharedOptimizer, link_grads
@@ -19,10 +20,10 @@ class NotFinite(ArithmeticError):
 
 
 class Descent:
-    """`network` is a private copy to compute with, and `step` applies its gradient to the shared original.
+    """`network` computes with a private copy, `local`, and `step` applies its gradient to the shared original.
 
-    `target` is the shared Polyak average of that network, if it has one. It is read in place, since no gradient
-    passes through it. After a step, `terms`, `gradients`, their `norm` and the clip's `scale` describe it.
+    `target` computes with the shared Polyak average, if there is one. That is read in place, since no gradient passes
+    through it. After a step, `terms`, `gradients`, their `norm` and the clip's `scale` describe it.
     """
 
     def __init__(
@@ -36,13 +37,15 @@ class Descent:
         native: bool,
     ) -> None:
         self.shared = shared
-        self.network = copy.deepcopy(shared)
-        self.target = target
+        self.shared_target = target
+        self.local = copy.deepcopy(shared)
+        self.network = on_kernels(self.local) if native else self.local
+        self.target = on_kernels(target) if native and target else target
         self.optimizer = optimizer
         self._tau = tau
         self._max_norm = max_grad_norm or math.inf
-        self._trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        self._fused = FusedAdam(optimizer, self.network, target, tau) if native and is_plain_adam(optimizer) else None
+        self._trained = [parameter for parameter in self.local.parameters() if parameter.requires_grad]
+        self._fused = FusedAdam(optimizer, self.local, target, tau) if native and is_plain_adam(optimizer) else None
         self.terms: Mapping[str, Tensor] = {}
         self.gradients: Sequence[Tensor | None] = ()
         self.norm = 0.0
@@ -52,7 +55,7 @@ class Descent:
         """Descend on the sum of the terms, move the target, and refresh the private copy."""
         self.terms = terms
         self.gradients = torch.autograd.grad(list(terms.values()), self._trained, allow_unused=True)
-        self.norm = math.hypot(*(_norm(gradient) for gradient in self.gradients if gradient is not None))
+        self.norm = math.sqrt(sum(_square_norm(gradient) for gradient in self.gradients if gradient is not None))
         if not self.norm < LARGEST_NORM:
             raise NotFinite
         self.scale = self._max_norm / self.norm if self.norm > self._max_norm else 1.0
@@ -65,13 +68,14 @@ class Descent:
     def _plain_step(self) -> None:
         for parameter, gradient in zip(self._trained, self.gradients, strict=True):
             parameter.grad = None if gradient is None else gradient * self.scale
-        link_grads(self.network, self.shared)
+        link_grads(self.local, self.shared)
         self.optimizer.step()
-        copy_weights(source=self.shared, target=self.network)
-        if self.target:
-            for average, parameter in zip(self.target.parameters(), self.network.parameters(), strict=True):
+        copy_weights(source=self.shared, target=self.local)
+        if self.shared_target:
+            for average, parameter in zip(self.shared_target.parameters(), self.local.parameters(), strict=True):
                 average.lerp_(parameter, self._tau)
 
 
-def _norm(gradient: Tensor) -> float:
-    return torch.linalg.vector_norm(gradient).item()
+def _square_norm(gradient: Tensor) -> float:
+    values = gradient.numpy().ravel("K")
+    return float(values @ values)

@@ -52,9 +52,8 @@ class LAC(SoftTrainer):
 
     @classmethod
     def update(cls, config: Config, batch: Batch, **descents: Any) -> Counts:
-        actor, critic, temperature, multiplier = (
-            descents[name] for name in ("model", "critic", "temperature", "lambda")
-        )
+        actor, critic = descents["model"], descents["critic"]
+        temperature, multiplier = descents["temperature"], descents["lambda"]
         policy = SquashedGaussian(batch.actions.shape[1])
         target_noise, noise, next_noise = batch.noise
         costs = -batch.rewards

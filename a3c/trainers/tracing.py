@@ -106,7 +106,7 @@ class DescentTracer:
             self._write("input", name, tensor)
         for owner, descent in self._descents.items():
             self._write("loss", owner, torch.stack(list(descent.terms.values())).sum())
-            trained = (name for name, parameter in descent.network.named_parameters(owner) if parameter.requires_grad)
+            trained = (name for name, parameter in descent.local.named_parameters(owner) if parameter.requires_grad)
             for name, gradient in zip(trained, descent.gradients, strict=True):
                 if gradient is not None:
                     self._write("grad", name, gradient * descent.scale)
@@ -117,7 +117,7 @@ class DescentTracer:
 
     def _end_step(self) -> None:
         for owner, descent in self._descents.items():
-            for prefix, network in ((owner, descent.shared), (f"{owner}_target", descent.target)):
+            for prefix, network in ((owner, descent.shared), (f"{owner}_target", descent.shared_target)):
                 for name, parameter in network.named_parameters(prefix) if network else ():
                     self._write("weight", name, parameter)
         self._step += 1

@@ -32,6 +32,7 @@ class FusedAdam:
         self._group = optimizer.param_groups[0]
         self._tau = tau
         self._parameters: list[Tensor] = self._group["params"]
+        self._local = list(local.parameters())
         self._step_counts = [optimizer.state[parameter]["step"].numpy() for parameter in self._parameters]
         targets = list(target.parameters()) if target else [None] * len(self._parameters)
         self._arrays = [
@@ -42,7 +43,7 @@ class FusedAdam:
                 "local": _in_memory_order(own),
                 "target": None if average is None else _in_memory_order(average),
             }
-            for shared, own, average in zip(self._parameters, local.parameters(), targets, strict=True)
+            for shared, own, average in zip(self._parameters, self._local, targets, strict=True)
         ]
 
     def step(self, gradients: Sequence[Tensor | None], scale: float) -> None:
@@ -60,7 +61,7 @@ class FusedAdam:
             step = int(count)
             correction = math.sqrt(1 - beta2**step)
             self._kernels.adam(
-                grads=_in_memory_order(gradient),
+                grads=gradient.numpy().ravel("K"),
                 scale=scale,
                 rate=group["lr"] * correction / (1 - beta1**step),
                 mean_gain=1 - beta1,
@@ -69,6 +70,7 @@ class FusedAdam:
                 tau=self._tau,
                 **arrays,
             )
+        torch.autograd.graph.increment_version(self._local)  # which tells autograd that older passes are stale
 
 
 def _in_memory_order(tensor: Tensor) -> np.ndarray:

@@ -1,5 +1,6 @@
-/* The kernels, for a file that has defined KERNELS, WIDTH, vec, sum_of, from_bytes and divide_by_root. */
+/* The kernels, for a file that has defined KERNELS, WIDTH, vec, sum_of, nonzero_bits, from_bytes and divide_by_root. */
 #include "adam.h"
+#include "batch.h"
 #include "conv.h"
 #include "dense.h"
 #include "pixels.h"
@@ -10,6 +11,9 @@ const Kernels KERNELS = {
     .update = {[CONV] = conv_update, [DENSE] = dense_update},
     .dense_gradient = dense_gradient,
     .apply_grads = apply_grads,
+    .batch_forward = batch_forward,
+    .batch_weight_grads = batch_weight_grads,
+    .batch_input_grads = batch_input_grads,
     .adam = adam,
     .write_pixels = write_pixels,
     .holds_pixels = holds_pixels,

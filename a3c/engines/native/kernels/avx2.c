@@ -12,6 +12,8 @@ static inline float sum_of(vec v) {
     return half[0] + half[1];
 }
 
+static inline unsigned nonzero_bits(vec v) { return _mm256_movemask_ps(_mm256_cmp_ps(v, (vec){0}, _CMP_NEQ_UQ)); }
+
 static inline vec from_bytes(const uint8_t *bytes) {
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes)));
 }

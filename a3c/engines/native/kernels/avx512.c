@@ -8,6 +8,8 @@ typedef float vec __attribute__((vector_size(64), aligned(4), may_alias));
 
 static inline float sum_of(vec v) { return _mm512_reduce_add_ps(v); }
 
+static inline unsigned nonzero_bits(vec v) { return _mm512_cmp_ps_mask(v, (vec){0}, _CMP_NEQ_UQ); }
+
 static inline vec from_bytes(const uint8_t *bytes) {
     return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)bytes)));
 }

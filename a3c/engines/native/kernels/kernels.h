@@ -51,6 +51,13 @@ typedef struct {
     float *local;             // receives the new w
 } Parameter;
 
+/* A fully connected layer on a batch of unrelated rows. */
+typedef struct {
+    int rows, in, out;
+    const float *inputs;   // [rows][in]
+    const float *weights;  // [in][out]
+} Batch;
+
 /* One step of Adam, with the bias corrections folded into `rate` and `eps`; then of a Polyak average, by `tau`. */
 typedef struct {
     float scale;                   // of the gradient
@@ -76,6 +83,9 @@ typedef struct {
     int (*update[KINDS])(const Layer *, const Rule *, const Parameter *weights, const Parameter *bias, int steps);
     int (*dense_gradient)(const Layer *, int first_lane, int end_lane, int steps, float *grads);
     void (*apply_grads)(const Rule *, const Parameter *, const float *grads, long count);
+    void (*batch_forward)(const Batch *, const float *bias, int relu, float *outputs);
+    void (*batch_weight_grads)(const Batch *, const float *output_grads, float *weight_grads, float *bias_grads);
+    void (*batch_input_grads)(const Batch *, const float *output_grads, int relu_below, float *input_grads);
     void (*adam)(const Adam *, const Parameter *, float *means, float *target, const float *grads, long count);
     int (*write_pixels)(const Images *);
     int (*holds_pixels)(const Images *);

@@ -4,7 +4,7 @@
  * run a whole tuple of handles in one call.
  *
  * The axes are l lanes and s steps; h, w and c the input's height, width and channels; y, x and o the output's; and
- * k the side of a convolution's kernel.
+ * k the side of a convolution's kernel. A batch has r rows of i inputs, and n counts weights.
  */
 #include "arguments.h"
 #include "denormals.h"
@@ -181,6 +181,47 @@ static PyObject *update(PyObject *module, PyObject *positional, PyObject *keywor
     return outcome(ran);
 }
 
+static Batch read_batch(Arguments *arguments) {
+    Batch layer;
+    layer.inputs = read_array(arguments, "inputs", "f[r,i]");
+    layer.weights = read_array(arguments, "weights", "f[i,o]");
+    layer.rows = arguments->size['r'], layer.in = arguments->size['i'], layer.out = arguments->size['o'];
+    return layer;
+}
+
+static PyObject *batch_forward(PyObject *module, PyObject *positional, PyObject *keywords) {
+    Arguments arguments = {keywords};
+    Batch layer = read_batch(&arguments);
+    const float *bias = read_array(&arguments, "bias", "f[o]");
+    float *outputs = read_array(&arguments, "outputs", "F[r,o]");
+    int relu = read_count(&arguments, "relu");
+
+    unsigned long mode = flush_denormals();
+    int ran = all_read(&arguments, positional);
+    if (ran) kernels_of(module)->batch_forward(&layer, bias, relu, outputs);
+    set_float_mode(mode);
+    release(&arguments);
+    return outcome(ran);
+}
+
+static PyObject *batch_backward(PyObject *module, PyObject *positional, PyObject *keywords) {
+    Arguments arguments = {keywords};
+    Batch layer = read_batch(&arguments);
+    const float *output_grads = read_array(&arguments, "output_grads", "f[r,o]");
+    float *weight_grads = read_array(&arguments, "weight_grads", "?F[i,o]");
+    float *bias_grads = read_array(&arguments, "bias_grads", "?F[o]");
+    float *input_grads = read_array(&arguments, "input_grads", "?F[r,i]");
+    int relu_below = read_count(&arguments, "relu_below");
+
+    unsigned long mode = flush_denormals();
+    int ran = all_read(&arguments, positional) && REQUIRE(!weight_grads == !bias_grads);
+    if (ran && weight_grads) kernels_of(module)->batch_weight_grads(&layer, output_grads, weight_grads, bias_grads);
+    if (ran && input_grads) kernels_of(module)->batch_input_grads(&layer, output_grads, relu_below, input_grads);
+    set_float_mode(mode);
+    release(&arguments);
+    return outcome(ran);
+}
+
 static PyObject *adam(PyObject *module, PyObject *positional, PyObject *keywords) {
     Arguments arguments = {keywords};
     Parameter parameter;
@@ -259,6 +300,8 @@ static PyMethodDef methods[] = {
     {"forward", forward, METH_VARARGS, "forward(handles, first, end): compute the steps from first to before end."},
     {"backward", backward, METH_VARARGS, "backward(handles, steps): pass gradients from the last layer to the first."},
     {BY_KEYWORD(update), "Apply each lane's gradient, or a given sum, to a layer's shared weights, and refresh its own."},
+    {BY_KEYWORD(batch_forward), "Write a fully connected layer's outputs for a batch of rows."},
+    {BY_KEYWORD(batch_backward), "Write those of its gradients that are not None."},
     {BY_KEYWORD(adam), "Make a step of Adam on shared weights, copy them to local, and move their Polyak average."},
     {BY_KEYWORD(dense_gradient), "Write the gradient of a dense layer's weights, summed over some lanes."},
     {BY_KEYWORD(write_pixels), "Put images on a tape of pixels."},
