@@ -226,7 +226,7 @@ class Settings:
         "the updates for each step that is played, whatever the number of workers; it may be a fraction",
         real("(0, 100]"), default=0.25, before=0.25, needs=[needs.ITS_ALGORITHM])
     critic_lr: float | None = groups.SOFT.fixed(
-        "the learning rate of the critics, and of LAC's lambda; auto takes --lr",
+        "the learning rate of the critics; auto takes --lr",
         real("[0, 1]"), default=None, before=None, none="auto", needs=[needs.ITS_ALGORITHM])
     tau: float = groups.SOFT.fixed(
         "the share of the way to its network that a target moves at each update",
@@ -240,6 +240,9 @@ class Settings:
     alpha3: float = groups.SOFT.fixed(
         "the share of a step's cost by which LAC's Lyapunov function must fall in that step",
         real("[0, 1000]"), default=0.1, before=0.1, needs=[needs.ITS_ALGORITHM])
+    lambda_lr: float = groups.SOFT.fixed(
+        "the learning rate of the logarithm of LAC's multiplier lambda",
+        real("[0, 1]"), default=3e-5, before=3e-5, needs=[needs.ITS_ALGORITHM])
 
     max_policy_lag: int = groups.CENTRAL_LEARNER.free(
         "drop a rollout whose weights are more than this many updates old",

@@ -35,8 +35,7 @@ def lyapunov(critic: Critics, observations: Tensor, actions: Tensor, *, frozen: 
 class LAC(SoftTrainer):
     draws = 3
     averaged = ("critic", "model")
-    at_critic_lr = ("critic", "lambda")
-    settings = (*SoftTrainer.settings, "alpha3")
+    settings = (*SoftTrainer.settings, "alpha3", "lambda_lr")
     metrics: ClassVar[Mapping[str, Metric]] = {
         **SoftTrainer.metrics,
         "lyapunov/lambda": Mean("lambda", per="updates"),
@@ -116,6 +115,10 @@ class LAC(SoftTrainer):
     @classmethod
     def make_networks(cls, config: Config, spec: TaskSpec) -> dict[str, Model]:
         return super().make_networks(config, spec) | {"lambda": Multiplier(1.0)}
+
+    @classmethod
+    def first_lr(cls, config: Config, network: str) -> float:
+        return config.lambda_lr if network == "lambda" else super().first_lr(config, network)
 
     @classmethod
     def check_start(cls, config: Config, sample: Sample, normalisers: Normalisers, shared: SharedState) -> Remarks:

@@ -59,7 +59,6 @@ class SoftTrainer(Trainer):
     }
     draws: ClassVar[int]  # the samples of the policy in an update
     averaged: ClassVar[tuple[str, ...]]  # the networks that have a Polyak target
-    at_critic_lr: ClassVar[tuple[str, ...]] = ("critic",)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -137,11 +136,11 @@ class SoftTrainer(Trainer):
         config = self.context.config
         share = annealing(config, self.context.clock.steps())
         for name, descent in self.descents.items():
-            descent.optimizer.param_groups[0]["lr"] = share * self._first_lr(config, name)
+            descent.optimizer.param_groups[0]["lr"] = share * self.first_lr(config, name)
 
     @classmethod
-    def _first_lr(cls, config: Config, network: str) -> float:
-        return config.critic_lr if network in cls.at_critic_lr and config.critic_lr is not None else config.lr
+    def first_lr(cls, config: Config, network: str) -> float:
+        return config.critic_lr if network == "critic" and config.critic_lr is not None else config.lr
 
     @classmethod
     def make_algorithm(cls, config: Config, spec: TaskSpec) -> SquashedGaussian:
@@ -163,7 +162,7 @@ class SoftTrainer(Trainer):
     def share(cls, config: Config, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
         learnt = {"model": model} | {name: new.share_memory() for name, new in cls.make_networks(config, spec).items()}
         targets = {name + _TARGET: copy.deepcopy(learnt[name]).share_memory() for name in cls.averaged}
-        optimizers = {name: make_optimizer(config, learnt[name], cls._first_lr(config, name)) for name in learnt}
+        optimizers = {name: make_optimizer(config, learnt[name], cls.first_lr(config, name)) for name in learnt}
         return SharedState(networks=learnt | targets, optimizers=optimizers)
 
     @classmethod
