@@ -1,4 +1,4 @@
-"""Score a saved agent on whole games, under the protocol that it was trained with."""
+"""Score a saved agent on whole games, under the protocol that it was trained with, or under growing disturbances."""
 
 import argparse
 import contextlib
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from a3c.cli import Arguments, run_command
 from a3c.cli.agent_flags import add_agent, load_agent
+from a3c.cli.disturbance_flags import add_disturbances, disturbance_in, report_robustness
 from a3c.config import values
 from a3c.wording import score_text
 
@@ -24,6 +25,7 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
     arguments.add_value("--seed", values.count(0, 2**53), "names the games; evals.jsonl has each evaluation's [0]", 0)
     arguments.add_value("--device", values.device, "auto (CUDA, else the CPU), cpu, cuda or cuda:N [auto]", "auto")
     arguments.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_disturbances(arguments)
     return arguments.parse_strictly(words)
 
 
@@ -33,6 +35,8 @@ def _evaluate(options: argparse.Namespace) -> None:
     device, warning = choose_device(options.device)
     if warning:
         print(f"warning: {warning}", file=sys.stderr)
+    if disturbance := disturbance_in(options):
+        return report_robustness(options, disturbance, device)
     with contextlib.redirect_stdout(sys.stderr):  # what the task prints is no result
         agent = load_agent(options)
     task = agent.spec.pipeline

@@ -13,6 +13,8 @@ from typing import Any
 from a3c.errors import BadInput
 from a3c.own_envs import hidden_envs
 
+_OUR_TASKS = ("envs.probes", "envs.control", "envs.disturbances")  # the modules that a command line may name
+
 
 class Portable:
     """An object that other processes can rebuild, even a lambda or a notebook's class.
@@ -55,11 +57,7 @@ def import_named(name: str) -> Any:
 
 
 def refuse_hidden(module: str) -> None:
-    if (
-        module.partition(".")[0] == "envs"
-        and module not in ("envs.probes", "envs.control")
-        and (theirs := hidden_envs())
-    ):
+    if module.partition(".")[0] == "envs" and module not in _OUR_TASKS and (theirs := hidden_envs()):
         raise BadInput(f"{theirs} is hidden by hogwild-a3c's own package `envs`: rename it")
 
 

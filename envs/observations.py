@@ -38,7 +38,7 @@ class Observations:
         self.space = space
         self.mask_key = mask_key
         self._grids = grids
-        leaves = [(path, leaf, image_axes(leaf, grids)) for path, leaf in _leaves(space, ())]
+        leaves = [(path, leaf, image_axes(leaf, grids)) for path, leaf in leaves_of(space)]
         if any(axes for path, _, axes in leaves if path[:1] != (mask_key,)):
             leaves = [leaf for leaf in leaves if not mask_key or leaf[0][:1] != (mask_key,)]
         sizes = {(leaf.shape[axes[0]], leaf.shape[axes[1]]) for _, leaf, axes in leaves if axes}
@@ -127,10 +127,11 @@ class Observations:
         return f"{words} as planes" if len(self.shape) == 3 and not axes else words
 
 
-def _leaves(space: spaces.Space, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+def leaves_of(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Yield the spaces in a nest of Dicts and Tuples, each with the keys that lead to it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _leaves(inner, (*path, key))
+            yield from leaves_of(inner, (*path, key))
     elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         yield path, space
     else:

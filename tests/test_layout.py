@@ -13,6 +13,7 @@ ROOT = Path(__file__).parent.parent
 ORDER = [
     "a3c.__main__",
     "a3c.train a3c.evaluate a3c.play a3c.plot a3c.sweep a3c.bench a3c.export a3c.parity.__main__",
+    "a3c.cli.disturbance_flags",
     "a3c.cli.agent_flags",
     "a3c.api",
     "a3c.entry",

@@ -33,13 +33,13 @@ def add_agent(arguments: Arguments) -> None:
     arguments.add_argument("--greedy", action=argparse.BooleanOptionalAction, help=about)
 
 
-def load_agent(options: argparse.Namespace) -> "Agent":
-    """Open the agent that the arguments of `add_agent` name."""
+def load_agent(options: argparse.Namespace, source: str | None = None) -> "Agent":
+    """Open the agent that the arguments of `add_agent` name, or another with the same changes."""
     from a3c.evaluation.agent import Agent
 
     changes = {name: getattr(options, name) for name in _CHANGES}
     with warnings.catch_warnings(record=True) as caught:
-        agent = Agent(options.agent, **{name: value for name, value in changes.items() if value is not None})
+        agent = Agent(source or options.agent, **{name: value for name, value in changes.items() if value is not None})
     for warning in caught:
         print(f"warning: {warning.message}", file=sys.stderr)
     return agent

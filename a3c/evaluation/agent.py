@@ -14,6 +14,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
 from a3c.algorithms.masks import masked
+from a3c.config import Config
 from a3c.errors import BadInput
 from a3c.evaluation.games import Results, play_games
 from a3c.seeds import Stream, stream
@@ -33,7 +34,7 @@ class Prediction:
     """What an agent makes of a batch of N observations."""
 
     actions: np.ndarray  # [N, ...]: each is ready for `step`
-    values: np.ndarray  # [N]: in the units that it learnt in, after any clipping and normalising of rewards
+    values: np.ndarray  # [N]: in the units that it learnt in, after clipping and normalising; NaN for SAC and LAC
     distribution: torch.distributions.Distribution  # of its actions, before they are fitted to the action space
     outputs: np.ndarray  # [N, outputs]: the network's own, such as a Q method's value of each action
     state: np.ndarray  # [N, state_size]: an LSTM's after these observations
@@ -101,9 +102,13 @@ class Agent:
 
     def play(self, episodes: int, *, seed: int = 0, greedy: bool | None = None, device: str = "cpu") -> Results:
         """As `evaluate`, but also return the means of what the task reported in `info` at the episodes' ends."""
-        greedy = self.config.eval_greedy if greedy is None else greedy
+        return self.play_on(self.config, episodes, seed=seed, greedy=greedy, device=device)
+
+    def play_on(self, config: Config, episodes: int, *, seed: int, greedy: bool | None, device: str) -> Results:
+        """As `play`, on the task of another config, which must have the same spaces."""
+        greedy = config.eval_greedy if greedy is None else greedy
         games = play_games(
-            self.config, self.model, self.normalisers, episodes=episodes, seed=seed, greedy=greedy, device=device
+            config, self.model, self.normalisers, episodes=episodes, seed=seed, greedy=greedy, device=device
         )
         with _as_bad_input():
             while True:

@@ -1,7 +1,6 @@
 """A whole agent as one torch module: the twin of `Agent.predict(greedy=True)` that can be traced."""
 
 import copy
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from a3c.algorithms import SquashedGaussian
 from a3c.evaluation.agent import Agent
 from a3c.models import UserModel
-from envs.observations import Part
+from envs.observations import Part, leaves_of
 
 Path = tuple[Any, ...]
 
@@ -27,7 +26,7 @@ class Graph(nn.Module):
             self.model.module = self.model.saved()
         self._agent = agent
         self._encoding = agent.sample.encoding
-        self.leaves = dict(_leaves(self._encoding.space, ()))
+        self.leaves = dict(leaves_of(self._encoding.space))
         self.takes_mask = agent.spec.masked and not self._encoding.mask_key
         self.input_names = [".".join(map(str, ("observation", *path))) for path in self.leaves]
         self.input_names += ["mask"] * self.takes_mask + ["state"] * bool(self.model.state_size)
@@ -88,14 +87,6 @@ class Graph(nn.Module):
         wanted = controls.double() * radius + centre
         wanted = torch.minimum(torch.maximum(wanted.round() if actions.whole else wanted, low), high)
         return _cast(wanted.reshape(-1, *actions.space.shape), actions.space)
-
-
-def _leaves(space: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _leaves(inner, (*path, key))
-    else:
-        yield path, space
 
 
 def _one_hot(space: Any, value: Tensor) -> Tensor:

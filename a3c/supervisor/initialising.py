@@ -1,15 +1,17 @@
 """`--init-from`: start a new run from a saved agent's weights and normalisers, as far as they fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from torch import Tensor
 
 from a3c.config import Config, flag
+from a3c.config.algorithms import TRAINERS, trainer_for
 from a3c.errors import BadInput
 from a3c.models import Model, Network, Normalisers
 from a3c.store.agents import read_agent
 from a3c.store.checkpoint import Checkpoint
+from a3c.trainers import SharedState
 from envs import TaskSpec
 
 _SHAPE_THE_INPUT = ("pixel_scale", "subtract_background", "normalize_observations")
@@ -19,6 +21,7 @@ _SAMPLES_ON_ANOTHER_TASK = 1000  # what the old statistics then count for, so th
 class Taken(NamedTuple):
     notices: list[str]
     warnings: list[str]
+    others: dict[str, dict[str, Tensor]]  # the agent's further networks, if their inputs and outputs mean the same
 
 
 def initialise_from(config: Config, spec: TaskSpec, model: Model, normalisers: Normalisers) -> Taken:
@@ -56,7 +59,19 @@ def initialise_from(config: Config, spec: TaskSpec, model: Model, normalisers: N
         applies = saved.task.dtype == spec.dtype and (name == "normalize_observations") != (spec.dtype == "uint8")
         if applies and saved.settings[name] != getattr(config, name):
             warnings.append(f"{file} was trained with {flag(name)} {saved.settings[name]}, so its inputs differed")
-    return Taken(notices, warnings)
+    same_use = saved.task == spec and saved.settings["algorithm"] == config.algorithm
+    return Taken(notices, warnings, saved.networks if same_use else {})
+
+
+def take_other_networks(shared: SharedState, saved: Mapping[str, dict[str, Tensor]]) -> list[str]:
+    """A policy that starts beside untrained critics is soon unlearnt, so those come along. Return notices."""
+    taken = []
+    for name in sorted(saved.keys() & shared.networks.keys()):
+        network = shared.networks[name].saved()
+        if _fitting(network.state_dict(), saved[name]).keys() == network.state_dict().keys() == saved[name].keys():
+            network.load_state_dict(saved[name])
+            taken.append(name)
+    return [f"also taken, whole: {_listed(taken)}"] if taken else []
 
 
 def _fitting(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -66,7 +81,11 @@ def _fitting(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> dict[str, Te
 def _of_another_meaning(config: Config, spec: TaskSpec, saved: Checkpoint, same_task: bool) -> list[str]:
     """Return the built-in network's tensors that may have the right shape by chance."""
     same_actions = (saved.task.choices, saved.task.controls) == (spec.choices, spec.controls)
-    same_heads = (saved.target is not None) == ("Q" in config.trainer.heads)
+    theirs = saved.settings["algorithm"]
+    if theirs in TRAINERS:
+        same_heads = trainer_for(theirs).heads.keys() == config.trainer.heads.keys()
+    else:  # a checkpoint may not import the user's trainer
+        same_heads = (saved.target is not None) == ("Q" in config.trainer.heads)
     names = [] if same_actions and same_heads else ["head.weight", "head.bias"]
     return names if same_task else [*names, "background"]
 

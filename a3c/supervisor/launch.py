@@ -18,7 +18,7 @@ from a3c.processes.child import Cluster
 from a3c.processes.errand import ErrandFailed, run_errand
 from a3c.store.checkpoint import Checkpoint, Progress
 from a3c.store.folder import RunFolder, refuse_existing_run
-from a3c.supervisor.initialising import initialise_from
+from a3c.supervisor.initialising import initialise_from, take_other_networks
 from a3c.supervisor.machine import inspect_machine
 from a3c.supervisor.notices import notices_for
 from a3c.supervisor.plan import Plan, make_plan
@@ -100,13 +100,14 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     warnings = [*sample.spec.caveats, *(resumed.warnings if resumed else ())]
     warnings += _check_tracing(config, plan, first_step)
     notices = list(plan.notices)
-    if config.init_from and not saved:
-        taken = initialise_from(config, sample.spec, model, normalisers)
+    taken = initialise_from(config, sample.spec, model, normalisers) if config.init_from and not saved else None
+    if taken:
         notices += taken.notices
         warnings += taken.warnings
     findings = audit_own_code(config, model, sample, normalisers)
     warnings += findings.warnings
     shared = _share(config, sample, model, normalisers, plan, saved)
+    notices += take_other_networks(shared, taken.others) if taken else []
     remarks = config.trainer.check_start(config, sample, normalisers, shared)
     notices += [*remarks.notices, *notices_for(config, sample, engine, shared)]
     warnings += remarks.warnings

@@ -183,9 +183,7 @@ class SoftTrainer(Trainer):
     def check_task(cls, config: Config, spec: TaskSpec) -> None:
         name = config.algorithm
         if not spec.controls:
-            able = (
-                "a3c, impala, n-step-q, one-step-q, sarsa or double-dqn" if spec.action_shape == () else "a3c or impala"
-            )
+            able = "a3c or impala" if spec.action_shape else "a3c, impala, n-step-q, one-step-q, sarsa or double-dqn"
             raise BadInput(f"{name} needs continuous actions, but this task's are discrete: use --algorithm {able}")
         if spec.is_image:
             raise BadInput(f"{name}'s critics take vectors, but this task shows images: use --algorithm a3c or impala")

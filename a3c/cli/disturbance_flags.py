@@ -1,0 +1,132 @@
+"""The flags of `a3c.evaluate` that disturb the task, and the report that they lead to."""
+
+import argparse
+import contextlib
+import json
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from a3c.cli.agent_flags import load_agent
+from a3c.cli.arguments import Arguments
+from a3c.cli.command import check_output, writing
+from a3c.config import flag, values
+from a3c.errors import BadInput, require_extra
+from a3c.store.files import replace_file
+from a3c.wording import score_text
+
+if TYPE_CHECKING:
+    from a3c.evaluation.robustness import Disturbance, Point
+
+_GROUP = "robustness, for Box actions; SIZES are A,B,C or LOW:HIGH:COUNT, in the task's own units"
+_KINDS = {
+    "impulse": "add plus or minus each size to one action, halfway through the episode",
+    "action_noise": "add Gaussian noise of each deviation to every action",
+    "observation_noise": "add Gaussian noise of each deviation to every observation",
+}
+_MOST_SIZES = 200
+
+
+def add_disturbances(arguments: Arguments) -> None:
+    for kind, about in _KINDS.items():
+        arguments.add_value(flag(kind), _sizes("[0, 1e30]"), about, metavar="SIZES", group=_GROUP)
+    about = "give each value to this keyword of the task's constructor, as in length=0.5:2:4"
+    arguments.add_value("--vary", _constant, about, metavar="NAME=SIZES", group=_GROUP)
+    about = "the steps that come before the impulse [half of the task's time limit]"
+    arguments.add_value("--impulse-step", values.count(0, 10**9), about, metavar="N", group=_GROUP)
+    about = "measure these agents too, on the same episodes"
+    arguments.add_argument("--beside", action="extend", nargs="+", metavar="AGENT", help=about, group=_GROUP)
+    arguments.add_argument("--plot", metavar="FILE", help="also draw the table, as PNG, SVG or PDF", group=_GROUP)
+
+
+def disturbance_in(options: argparse.Namespace) -> "Disturbance | None":
+    from a3c.evaluation.robustness import Disturbance
+
+    named = [kind for kind in (*_KINDS, "vary") if getattr(options, kind) is not None]
+    if len(named) > 1:
+        raise BadInput(f"{' and '.join(map(flag, named))} each make a table: give one of them at a time")
+    if options.impulse_step is not None and named != ["impulse"]:
+        raise BadInput("--impulse-step needs --impulse")
+    if not named:
+        if options.plot or options.beside:
+            raise BadInput("--plot and --beside need --impulse, --action-noise, --observation-noise or --vary")
+        return None
+    if options.vary:
+        name, sizes = options.vary
+        return Disturbance("constant", sizes, constant=name)
+    return Disturbance(named[0], getattr(options, named[0]), impulse_step=options.impulse_step)
+
+
+def report_robustness(options: argparse.Namespace, disturbance: "Disturbance", device: str) -> None:
+    from a3c.evaluation.robustness import measure
+
+    if picture := options.plot and check_output(options.plot, (".png", ".svg", ".pdf")):
+        require_extra("plot", "matplotlib")
+    playing = {"seed": options.seed, "greedy": options.greedy, "device": device}
+    points: list[Point] = []
+    with contextlib.redirect_stdout(sys.stderr):  # what the task prints is no result
+        agents = {name: load_agent(options, name) for name in (options.agent, *(options.beside or ()))}
+        if len(tasks := {agent.config.env for agent in agents.values()}) > 1:
+            raise BadInput(f"--beside compares agents on one task, but these play {' and '.join(sorted(tasks))}")
+        for name, agent in agents.items():
+            points += measure(name, agent, disturbance, options.episodes, **playing)
+
+    if not any(point.reports_failures for point in points):
+        print('note: the task has no info["failed"], so an episode that terminates counts as one', file=sys.stderr)
+    if (least := min(point.disturbed for point in points)) < 1:
+        print(f"note: up to {1 - least:.0%} of the episodes ended before the impulse", file=sys.stderr)
+    if options.json:
+        about = {"disturbance": disturbance.label, "episodes": options.episodes, "seed": options.seed}
+        print(json.dumps(about | {"rows": [point._asdict() for point in points]}))
+    else:
+        print(_table(points, disturbance.label))
+    if picture:
+        from a3c.evaluation.robustness_picture import draw
+
+        title = f"{tasks.pop().rpartition(':')[2]}, {options.episodes} episodes"
+        content = draw(points, title=title, axis=disturbance.label, file_format=picture.suffix[1:])
+        with writing(picture):
+            replace_file(picture, content)
+
+
+def _table(points: Sequence["Point"], label: str) -> str:
+    from a3c.cli.tables import table
+
+    rows = [
+        {
+            "agent": point.agent,
+            f"{label} ": f"{point.size:g}",  # the space keeps a constant that is called "cost" apart from that column
+            "cost": score_text(point.cost),
+            "failures": f"{point.failures:.0%}" if point.failures >= 0.01 else f"{100 * point.failures:.2g}%",
+            "score": score_text(point.score),
+        }
+        for point in points
+    ]
+    return table(rows, numbers_only=True)
+
+
+def _sizes(interval: str) -> values.Parser:
+    number = values.real(interval)
+
+    def parse(value: object) -> tuple[float, ...]:
+        words = str(value)
+        values.refuse_grouped_digits(words)
+        try:
+            if ":" not in words:
+                return values.several(number, least=1, most=_MOST_SIZES)(words)
+            low, high, count = words.split(":")
+            first, last, gaps = number(low), number(high), values.count(2, _MOST_SIZES)(count) - 1
+        except ValueError:
+            raise ValueError(f"numbers in {interval}, as A,B,C or as LOW:HIGH:COUNT") from None
+        return tuple(float(f"{first + (last - first) * gap / gaps:.12g}") for gap in range(gaps + 1))
+
+    return parse
+
+
+def _constant(value: object) -> tuple[str, tuple[float, ...]]:
+    name, equals, sizes = (part.strip() for part in str(value).partition("="))
+    if not equals or not name.isidentifier():
+        raise ValueError("NAME=A,B,C or NAME=LOW:HIGH:COUNT")
+    numbers = _sizes("(-inf, inf)")(sizes)
+    # A constructor that wants a count would refuse 3.0, and one that wants a real number takes 3.
+    return name, tuple(int(number) if number.is_integer() else number for number in numbers)
