@@ -15,22 +15,22 @@ from a3c.store.files import read_rows
 
 
 def seconds_to_solve(options: argparse.Namespace, flags: list[str], seed: int, folder: Path) -> float:
-    """For a Q method, whose training episodes explore, it is the first evaluation at the target that counts."""
+    """Where training episodes explore and evaluations do not, it is the first evaluation at the target that counts."""
     settings = {name: getattr(options, name) for name in ("env", "algorithm", "workers", "target_score", "time_limit")}
     settings |= {"seed": seed, "run_dir": folder, "final_eval_limit": 0, "report_every": 0.5}
     command = [sys.executable, "-m", "a3c.train", *(f"--{name}={value}" for name, value in settings.items())]
     command += flags
-    is_q_method = Config(algorithm=options.algorithm).is_q_method
+    by_evaluation = Config(algorithm=options.algorithm).is_q_method or options.algorithm in ("sac", "lac")
 
     def solved_at() -> list[int]:
         return [row["steps"] for row in read_rows(folder / "evals.jsonl") if row["mean"] >= options.target_score]
 
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
-        while run.poll() is None and (not (is_q_method and solved_at())):
+        while run.poll() is None and not (by_evaluation and solved_at()):
             time.sleep(0.5)
         run.terminate()
     progress = list(read_rows(folder / "progress.jsonl"))
-    if is_q_method and solved_at():
+    if by_evaluation and solved_at():
         return np.interp(solved_at()[0], *([row[key] for row in progress] for key in ("steps", "seconds")))
     return progress[-1]["seconds"] if progress[-1]["stopped"] == "target_score" else np.inf
 

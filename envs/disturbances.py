@@ -38,9 +38,7 @@ class Impulse(_Disturbance):
         _require_floats(env.action_space, "actions")
         limit = env.spec.max_episode_steps if env.spec else None
         if step is None and limit is None:
-            raise TaskError(
-                "this task has no time limit, so it has no midway for the impulse: name its step, with --impulse-step"
-            )
+            raise TaskError("this task has no time limit, and so no midway for the impulse: use --impulse-step")
         if step is not None and limit is not None and step >= limit:
             raise TaskError(f"an impulse after {step} steps would never come, since an episode lasts {limit} at most")
         self._due = step if step is not None else (limit or 0) // 2

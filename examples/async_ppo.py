@@ -16,12 +16,12 @@ import a3c
 from a3c.algorithms import ActorCritic, Loss, Rollout
 from a3c.config import Config
 from a3c.trainers import A3C, Context, Counts, Mean, Metric, Trainer
-from a3c.trainers.a3c import with_entropy_schedule
+from a3c.trainers.a3c import LOSS_SETTINGS, with_entropy_schedule
 from envs import TaskSpec
 
 
 class PPO(Trainer):
-    settings = A3C.settings  # the flags that it obeys, such as --gae-lambda
+    settings = LOSS_SETTINGS  # the flags that it obeys, such as --gae-lambda
     options: ClassVar[Mapping[str, Any]] = {"clip": 0.2, "epochs": 4}  # which --algorithm-kwargs changes
     metrics: ClassVar[Mapping[str, Metric]] = {
         "loss/policy": Mean("policy_loss", per="loss_steps"),

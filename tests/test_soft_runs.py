@@ -181,9 +181,8 @@ def test_an_actor_of_your_own_trains_with_any_optimiser_and_is_exported_with_its
     settings = {"model": model, "optimizer": "rmsprop", "lr": 0.01, "batch_size": 16, "replay_start": 16}
     run_here(tmp_path, env="Slider-v0", algorithm="sac", steps=96, **settings)
     agent = a3c.load(tmp_path, model=model)
-    export_agent(agent, tmp_path / "agent.onnx")
     places = np.linspace(-2, 2, 9, dtype=np.float32)[:, None]
-    (actions,) = onnxruntime.InferenceSession(tmp_path / "agent.onnx").run(None, {"observation": places})
+    (actions,) = onnxruntime.InferenceSession(export_agent(agent).content).run(None, {"observation": places})
     means = agent.predict(places).outputs[:, :1]
     np.testing.assert_allclose(actions, 10 + np.tanh(means), atol=1e-5)
     assert np.abs(means - np.tanh(means)).max() > 1e-3

@@ -45,6 +45,7 @@ NAMED_GAME = Need("an Atari game that --env names", lambda config: config.named_
 NO_NAMED_GAME = Need("a task other than a plain Atari game", lambda config: not config.protocol)
 OWN_TRAINER = Need("--algorithm module:Trainer", lambda config: config.has_own_trainer)
 ENTROPY_SCHEDULE = Need("--final-entropy-weight", lambda config: config.final_entropy_weight is not None)
+NORMALISED_REWARDS = Need("--normalize-rewards", lambda config: config.normalize_rewards)
 RMSPROP = Need("--optimizer rmsprop", lambda config: config.optimizer == "rmsprop")
 MOMENTUM = Need("--rmsprop-momentum above 0", lambda config: config.rmsprop_momentum > 0)
 ADAM = Need("--optimizer adam", lambda config: config.optimizer == "adam")

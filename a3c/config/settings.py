@@ -114,6 +114,9 @@ class Settings:
     normalize_rewards: bool = groups.INPUTS.fixed(
         "in training, divide rewards by a running estimate of the size of the discounted return",
         switch)
+    reward_memory: int | None = groups.INPUTS.fixed(
+        "the steps after which that estimate has mostly forgotten a return; all remembers the whole run",
+        count(100, 10**15), default=None, before=None, none="all", needs=[needs.NORMALISED_REWARDS])
     normalize_observations: bool = groups.INPUTS.fixed(
         "standardise observations by their running mean and deviation, unless they are images of bytes",
         switch, needs=[needs.NO_BYTE_IMAGES])
@@ -199,6 +202,9 @@ class Settings:
     value_weight: float = groups.ACTOR_CRITIC.fixed(
         "the weight of each step's value loss, which is (return - value)^2",
         real("[0, 1000]"), needs=[needs.ITS_ALGORITHM])
+    value_bias: float = groups.ACTOR_CRITIC.fixed(
+        "add this to the first bias of the value; one below all returns makes unfamiliar observations look promising",
+        real("[-1e6, 1e6]"), default=0.0, before=0.0, needs=[needs.ITS_ALGORITHM, needs.BUILT_IN_MODEL])
     min_std: float = groups.ACTOR_CRITIC.fixed(
         "the smallest standard deviation of a continuous action, on a scale where its bounds are -1 and 1",
         real("[1e-6, 10]"), default=0.01, needs=[needs.ITS_ALGORITHM, needs.CONTINUOUS_ACTIONS])

@@ -1,5 +1,6 @@
 """Running statistics of observations and of returns. They stand in front of any model, and are no part of it."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -39,14 +40,17 @@ class RunningMoments(nn.Module):
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, memory: int | None = None) -> None:
+        """The past counts for `memory` samples at most, so that it fades exponentially."""
         super().__init__()
+        self._memory = memory or math.inf
         self.register_buffer("samples", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
 
     def absorb(self, more: Moments) -> None:
-        merged = Moments(self.samples.item(), self.mean.numpy(), self.variance.numpy()).merge(more)
+        past = Moments(min(self.samples.item(), self._memory), self.mean.numpy(), self.variance.numpy())
+        merged = past.merge(more)
         if np.isfinite(merged.variance).all():
             for buffer, value in zip((self.samples, self.mean, self.variance), merged, strict=True):
                 buffer.copy_(torch.as_tensor(value, dtype=torch.float64))
@@ -57,12 +61,19 @@ class Normalisers(nn.Module):
     and a reader at worst pairs a mean with the variance of a moment earlier.
     """
 
-    def __init__(self, *, observation_size: int | None, rewards: bool, exempt: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        observation_size: int | None,
+        rewards: bool,
+        exempt: np.ndarray | None = None,
+        reward_memory: int | None = None,
+    ) -> None:
         """`exempt` marks the features that stay as they are, such as a mask."""
         super().__init__()
         self._exempt = exempt
         self.observations = RunningMoments(observation_size) if observation_size else None
-        self.returns = RunningMoments(1) if rewards else None
+        self.returns = RunningMoments(1, reward_memory) if rewards else None
 
     def absorb(self, name: str, more: Moments) -> None:
         getattr(self, name).absorb(more)

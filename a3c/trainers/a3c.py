@@ -12,19 +12,14 @@ from a3c.trainers.parts import entropy_weight, make_policy
 from a3c.trainers.trainer import Trainer
 from envs import TaskSpec
 
+LOSS_SETTINGS = (
+    *("gae_lambda", "entropy_weight", "final_entropy_weight", "entropy_steps", "value_weight"),
+    *("value_bias", "min_std", "max_std", "separate_critic"),
+)
+
 
 class A3C(Trainer):
-    settings: ClassVar[tuple[str, ...]] = (
-        "update_per",
-        "gae_lambda",
-        "entropy_weight",
-        "final_entropy_weight",
-        "entropy_steps",
-        "value_weight",
-        "min_std",
-        "max_std",
-        "separate_critic",
-    )
+    settings: ClassVar[tuple[str, ...]] = (*LOSS_SETTINGS, "update_per")
     metrics: ClassVar[Mapping[str, Metric]] = {
         "loss/policy": Mean("policy_loss", per="loss_steps"),
         "loss/value": Mean("value_loss", per="loss_steps"),

@@ -47,14 +47,17 @@ class Descent:
         self._trained = [parameter for parameter in self.local.parameters() if parameter.requires_grad]
         self._fused = FusedAdam(optimizer, self.local, target, tau) if native and is_plain_adam(optimizer) else None
         self.terms: Mapping[str, Tensor] = {}
-        self.gradients: Sequence[Tensor | None] = ()
+        self.gradients: Sequence[Tensor | None] = [None] * len(self._trained)
         self.norm = 0.0
         self.scale = 1.0
 
     def step(self, **terms: Tensor) -> None:
         """Descend on the sum of the terms, move the target, and refresh the private copy."""
         self.terms = terms
-        self.gradients = torch.autograd.grad(list(terms.values()), self._trained, allow_unused=True)
+        live = [term for term in terms.values() if term.requires_grad]  # the audit has warned of any other
+        if not live:
+            return
+        self.gradients = torch.autograd.grad(live, self._trained, allow_unused=True)
         self.norm = math.sqrt(sum(_square_norm(gradient) for gradient in self.gradients if gradient is not None))
         if not self.norm < LARGEST_NORM:
             raise NotFinite

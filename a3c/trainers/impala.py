@@ -14,7 +14,7 @@ from a3c.models import Model
 from a3c.rollouts.channel import SLOTS, Channels, record_type
 from a3c.rollouts.receiver import Receiver
 from a3c.rollouts.sender import Sender
-from a3c.trainers.a3c import A3C, with_entropy_schedule
+from a3c.trainers.a3c import A3C, LOSS_SETTINGS, with_entropy_schedule
 from a3c.trainers.context import Context, LearnerContext, SharedState
 from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.trainer import Memory, Trainer
@@ -66,7 +66,7 @@ class ImpalaLearner:
 
 
 class ImpalaActor(Trainer):
-    settings = (*A3C.settings, "batch_size", "max_policy_lag", "refresh_every", "learner_device", "ray")
+    settings = (*LOSS_SETTINGS, "batch_size", "max_policy_lag", "refresh_every", "learner_device", "ray")
     metrics: ClassVar[Mapping[str, Metric]] = {**A3C.metrics, "update/share_too_old": Mean("too_old", per="received")}
     central_learner = ImpalaLearner
 

@@ -28,7 +28,10 @@ def make_normalisers(config: Config, sample: Sample) -> Normalisers:
     standardises = config.normalize_observations and sample.spec.dtype == "float32"
     observation_size = sample.spec.shape[-1] if standardises else None
     normalisers = Normalisers(
-        observation_size=observation_size, rewards=config.normalize_rewards, exempt=_exempt_features(config, sample)
+        observation_size=observation_size,
+        rewards=config.normalize_rewards,
+        exempt=_exempt_features(config, sample),
+        reward_memory=config.reward_memory,
     )
     if standardises:
         observations, _ = without_faults(sample.observations)
@@ -92,6 +95,8 @@ def make_model(
             with_background=config.subtract_background and of_bytes,
         )
     network.initialise(config.init, seed)
+    if with_value:
+        network.towers()[-1].head.bias.data[-1] += config.value_bias
     if network.background is not None:
         network.background.copy_(torch.from_numpy(sample.observations).median(dim=0).values)
     return network
