@@ -93,6 +93,7 @@ def _sweep(options: argparse.Namespace, given: dict[str, Any]) -> int:
 def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "Design", bool]:
     """Return the sweep's folder and design, and whether that is new. The same command again is no new sweep."""
     from a3c.trials.design import FILE, Design, make_design
+    from a3c.trials.resolving import resolved
 
     resume, run_dir, _ = (given.pop(name, None) for name in ("resume", "run_dir", "resume_if_exists"))
     if resume and not (given or options.grid or options.log_uniform or options.seeds):
@@ -102,7 +103,7 @@ def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "
     _check_tasks(design)
     folder = Path(resume or run_dir or time.strftime("runs/sweep-%Y%m%d-%H%M%S"))
     if not resume and not (folder / FILE).exists():
-        return folder, replace(design, settings={"recipe_version": RECIPE_VERSION} | design.settings), True
+        return folder, resolved(replace(design, settings={"recipe_version": RECIPE_VERSION} | design.settings)), True
     saved = Design.read(folder)
     fixed_at_start = {name: saved.settings[name] for name in ("workers", "recipe_version")}
     if not saved.plans_the_same(replace(design, settings=fixed_at_start | design.settings)):

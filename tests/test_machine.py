@@ -185,7 +185,7 @@ def rewardless():
     ],
 )
 def test_collapse_gets_one_warning(tmp_path, monkeypatch, capsys, settings, warning):
-    monkeypatch.setattr(health, "REWARDLESS_STEPS", 1000)
+    monkeypatch.setattr(health, "LEAST_STEPS", 1000)
     monkeypatch.setattr(health, "_DEAD_UNITS_EVERY", 0)
     monkeypatch.setattr(health, "MOST_WAITING", 1)
     run_here(tmp_path, **{"steps": 4000, "report_every": 1e-4} | settings)

@@ -14,6 +14,7 @@ import pytest
 from live import ENVIRONMENT, command, wait_for
 
 from a3c import sweep
+from a3c.config import defaults
 from a3c.store.files import read_rows
 from a3c.trials.atari_scores import ATARI_5
 from a3c.trials.design import Design, make_design
@@ -87,6 +88,27 @@ def test_printed_commands_are_the_sweeps_trials(sweep_here, tmp_path):
     assert sweep_here("--resume 'my sweep' --report")[0] == 0
     rows = table(tmp_path / "my sweep/trials.csv")
     assert [(row["seed"], row["note"]) for row in rows] == [("1", ""), ("0", "not finished")]
+
+
+def test_a_new_sweep_stores_each_tasks_settings_and_keeps_them_when_a_default_changes(sweep_here, tmp_path, monkeypatch):
+    before = sweep_here("--run-dir s --grid env=Pendulum-v1,Pong --t-max 7 --print-commands")[1]
+    design = Design.read(tmp_path / "s")
+    pendulum, pong = (design.resolved[trial.resolved] for trial in design.trials)
+    assert (pendulum["recipe"], pendulum["gamma"], pong["recipe"], pong["gamma"]) == ("continuous", 0.98, "fast", 0.99)
+    assert "--gamma" not in before
+
+    recipe = defaults._recipes(design.settings["recipe_version"])["continuous"]
+    monkeypatch.setitem(recipe, "gamma", 0.5)
+    monkeypatch.setitem(recipe, "t_max", 3)
+    first, second = before.splitlines()
+    assert sweep_here("--resume s --print-commands")[1].splitlines() == [f"{first} --gamma=0.98", second]
+
+
+def test_a_stored_sweep_of_format_2_gives_its_trials(sweep_here, tmp_path):
+    shutil.copytree(Path(__file__).parent / "data/sweep-format-2", tmp_path / "s")
+    design = Design.read(tmp_path / "s")
+    assert [design.resolved[trial.resolved]["recipe"] for trial in design.trials] == ["control", "continuous"]
+    assert "--env=Pendulum-v1" in sweep_here("--resume s --print-commands")[1]
 
 
 @pytest.mark.slow

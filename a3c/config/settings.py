@@ -87,8 +87,11 @@ class Settings:
         "the environments (lanes) that each worker plays; auto shares --actor-learners out among the workers",
         count(1, 1024), default=None, none="auto")
     actor_learners: int = groups.WORKERS.fixed(
-        "the lanes of all workers together, each of which has its own rollouts and updates",
+        "the lanes of all workers together, each of which has its own rollouts",
         count(1, 1024))
+    least_lanes: int = groups.WORKERS.fixed(
+        "the fewest lanes that a worker gets when --actor-learners are shared out, so that its updates stay cheap",
+        count(1, 1024), default=1, before=1)
     pin: bool | None = groups.WORKERS.free(
         "pin each worker to a core of its own; auto does so when the workers fill all the cores",
         switch, default=None, none="auto")

@@ -9,12 +9,12 @@ import torch
 
 from a3c.models import Network
 from a3c.supervisor.launch import Launch
+from a3c.supervisor.stagnation import LEAST_STEPS, Stagnation
 from a3c.trainers.metrics import FAULT_SOURCES
 from a3c.trainers.parts import sample_inputs
 
 LEAST_ENTROPY = 1e-3  # nats; two actions at 0.9999 and 0.0001 have this much
 LEAST_LIVE_SHARE = 0.02
-REWARDLESS_STEPS = 50_000
 MOST_WAITING = 0.3  # the share of its time that a worker may stand in line for a CPU
 _WAITING_WINDOW = 5.0
 _DEAD_UNITS_EVERY = 60.0
@@ -27,6 +27,7 @@ class Health:
         self._normalisers = launch.normalisers
         self._sample = launch.sample
         self._warn = warn
+        self.stagnation = Stagnation(launch)
         self._said: set[str] = set()
         self._next_drop_warning = dict.fromkeys(FAULT_SOURCES, 1.0)
         self._units_due = time.monotonic()
@@ -41,12 +42,14 @@ class Health:
                 "the policy's entropy is at zero, so it has stopped exploring; unless the task is solved, "
                 "start again with a higher --entropy-weight or a lower --lr",
             )
-        if totals["steps"] >= REWARDLESS_STEPS and not totals["rewards"]:
+        if totals["steps"] >= LEAST_STEPS and not totals["rewards"]:
             self._once(
-                "reward",
+                "not learning",
                 f"no reward has been seen in {totals['steps']:,.0f} steps, so there is nothing to learn from; "
                 "check that the task gives one, or try one whose rewards random play can find",
             )
+        if warning := self.stagnation.warning():
+            self._once("not learning", warning)
         if totals["reward_outliers"]:
             self._once(
                 "outlier",

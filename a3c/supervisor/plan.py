@@ -85,7 +85,8 @@ def make_plan(
         raise BadInput(*(obstacle + footprint.remedy for obstacle in obstacles))
 
     lanes = _share_lanes(config, workers)
-    if sum(lanes) != config.actor_learners and not has_learner:
+    is_the_recipes_least = config.least_lanes > 1 and set(lanes) == {config.least_lanes}
+    if sum(lanes) != config.actor_learners and not (has_learner or is_the_recipes_least):
         notices.append(
             f"the recipe is for {config.actor_learners} lanes in all; with {sum(lanes)} it may learn differently"
         )
@@ -127,7 +128,7 @@ def _share_lanes(config: Config, workers: int) -> tuple[int, ...]:
     workers = max(workers, 1)
     if config.envs_per_worker:
         return (config.envs_per_worker,) * workers
-    each, extra = divmod(max(config.actor_learners, workers), workers)
+    each, extra = divmod(max(config.actor_learners, workers * config.least_lanes), workers)
     return (each + 1,) * extra + (each,) * (workers - extra)
 
 

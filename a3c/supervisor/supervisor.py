@@ -166,6 +166,7 @@ class Supervisor:
                 if not self._target_reached:  # the run ends with the episode that reaches it
                     row = {"steps": message["steps"], "worker": rank, "score": score, "length": length}
                     self._recorder.episode(row, info)
+                    self._health.stagnation.add_episode(score)
                     self._target_reached = self._at_target()
 
     def _halt_workers(self) -> None:

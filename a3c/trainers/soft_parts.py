@@ -84,7 +84,7 @@ class SoftTrainer(Trainer):
         if self.replay.steps < self.least_steps:
             return counts
 
-        began = perf_counter()
+        began, updates_before = perf_counter(), context.clock.updates()
         self._set_learning_rates()
         self._updates_due += context.config.updates_per_step * played.rewards.size
         while self._updates_due >= 1:
@@ -93,7 +93,8 @@ class SoftTrainer(Trainer):
                 _add(counts, self._learn_from(self._as_batch(drawn)))
             context.beat()
         self.engine.pull()
-        return counts | {"update_seconds": perf_counter() - began}
+        # Each update refreshes the private copies, so each of another worker's is missed by only one of ours.
+        return counts | {"lag": context.clock.updates() - updates_before, "update_seconds": perf_counter() - began}
 
     def after_step(self, rewards: np.ndarray) -> None:
         """Is called after each step of the lanes, before any of them is reset."""
@@ -114,9 +115,7 @@ class SoftTrainer(Trainer):
             return {"dropped_gradient": 1}
         if self.tracer:
             self.tracer.add(batch._asdict())
-        # Workers publish their counts only between rollouts, so the lag is that of a steady state.
-        others = len(self.context.lane_counts) - 1
-        return counts | {"updates": 1, "grad_norm": actor.norm, "clipped": actor.scale < 1, "lag": others}
+        return counts | {"updates": 1, "grad_norm": actor.norm, "clipped": actor.scale < 1}
 
     def _as_batch(self, drawn: Transitions) -> Batch:
         """The replay holds what the task gave, so that old steps are seen through the newest statistics."""

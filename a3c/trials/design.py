@@ -5,18 +5,19 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from a3c.config import SETTINGS, Config, canonical, flag, parse_settings
+from a3c.config.defaults import recipe_settings
 from a3c.config.values import read, refuse_grouped_digits
 from a3c.errors import BadInput
 from a3c.store.files import replace_file
 
-FILE, VERSION = "sweep.json", 1
+FILE, VERSION = "sweep.json", 2
 MOST_TRIALS = 10_000
 _LONGEST_VALUE, _LONGEST_NAME = 40, 200  # in a trial's folder's name
 _THE_SWEEPS_OWN = ("seed", "workers", "envs_per_worker", "pin", "run_dir", "resume", "resume_if_exists", "ray")
@@ -29,6 +30,7 @@ class Trial:
     name: str
     seed: int
     varied: dict[str, Any]
+    resolved: str = ""  # its table in the design's `resolved`, if it has one
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,17 @@ class Design:
     settings: dict[str, Any]  # of every trial
     drawn: list[str]  # the varied settings that are drawn at random, as opposed to taken from a grid
     trials: list[Trial]
+    resolved: dict[str, dict[str, Any]] = field(default_factory=dict)  # all other settings, by recipe and algorithm
+
+    def named(self, trial: Trial) -> dict[str, Any]:
+        return self.settings | trial.varied | {"seed": trial.seed}
 
     def flags(self, trial: Trial) -> list[str]:
-        settings = self.settings | trial.varied | {"seed": trial.seed}
+        """Of the resolved settings, only those that the trial would no longer get by default need a flag."""
+        settings = self.named(trial)
+        if stored := self.resolved.get(trial.resolved):
+            today = unnamed_settings(settings, stored["recipe"])
+            settings |= {name: value for name, value in stored.items() if value != today.get(name, value)}
         if limit := settings.pop("time_limit", None):  # which is for one launch, and a trial may take several
             settings["time_budget"] = min(limit, settings.get("time_budget") or limit)
         return [f"{flag(name)}={_typed(name, value)}" for name, value in settings.items()]
@@ -55,7 +65,7 @@ class Design:
     def read(cls, folder: Path) -> "Design":
         try:
             content = json.loads((folder / FILE).read_text())
-            if content.pop("format") != VERSION:
+            if content.pop("format") not in (1, VERSION):
                 raise BadInput(f"{folder / FILE} is from a newer hogwild-a3c, so upgrade")
             content["settings"].setdefault("recipe_version", 1)
             return cls(**content | {"trials": [Trial(**trial) for trial in content["trials"]]})
@@ -93,6 +103,14 @@ def make_design(
         listed |= {name: repr(value) for name, value in listed.items() if isinstance(value, dict)}  # JSON has no tuples
     plain = json.loads(json.dumps(content))  # as it will be read back
     return Design(**plain | {"trials": [Trial(**trial) for trial in plain["trials"]]})
+
+
+def unnamed_settings(named: Mapping[str, Any], recipe: str) -> dict[str, Any]:
+    """Return what a recipe gives the settings that are not named, in the form that JSON gives back."""
+    config = Config(**{name: named[name] for name in ("algorithm", "recipe_version") if name in named})
+    values = recipe_settings(recipe, config.family, config.recipe_version)
+    unnamed = {name: values[name] for name in SETTINGS if name not in named and name not in _THE_SWEEPS_OWN}
+    return json.loads(json.dumps(unnamed | {"recipe": recipe}))
 
 
 def _folder_name(number: str, differences: Mapping[str, Any]) -> str:
