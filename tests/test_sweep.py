@@ -90,7 +90,9 @@ def test_printed_commands_are_the_sweeps_trials(sweep_here, tmp_path):
     assert [(row["seed"], row["note"]) for row in rows] == [("1", ""), ("0", "not finished")]
 
 
-def test_a_new_sweep_stores_each_tasks_settings_and_keeps_them_when_a_default_changes(sweep_here, tmp_path, monkeypatch):
+def test_a_new_sweep_stores_each_tasks_settings_and_keeps_them_when_a_default_changes(
+    sweep_here, tmp_path, monkeypatch
+):
     before = sweep_here("--run-dir s --grid env=Pendulum-v1,Pong --t-max 7 --print-commands")[1]
     design = Design.read(tmp_path / "s")
     pendulum, pong = (design.resolved[trial.resolved] for trial in design.trials)
