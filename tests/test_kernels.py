@@ -14,8 +14,10 @@ from a3c.engines.native import tape
 from a3c.engines.native.engine import NativeEngine
 from a3c.engines.native.loading import instruction_sets, load_kernels
 from a3c.models import Network
+from a3c.models.critics import Critics
+from a3c.trainers.descent import Descent
 from envs.atari import frames
-from shared_optim import SharedRMSprop
+from shared_optim import SharedAdam, SharedRMSprop
 
 
 def random_network(rng):
@@ -137,7 +139,8 @@ def assert_rejects_wrong_arguments(function, arguments, keywords):
 
 def test_the_kernels_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
     calls = {}
-    monkeypatch.setattr("a3c.engines.native.engine.load_kernels", lambda: Spy(load_kernels(), calls))
+    for module in ("engine", "adam", "perceptrons"):
+        monkeypatch.setattr(f"a3c.engines.native.{module}.load_kernels", lambda: Spy(load_kernels(), calls))
     model = Network("paper", (28, 28, 4), 2, pixel_scale=1, with_background=True)
     optimizer, engine = SharedRMSprop(model.parameters()), NativeEngine(model, lanes=2, steps=2)
     observations = np.zeros((1, 2, 28, 28, 4), np.uint8)
@@ -145,6 +148,10 @@ def test_the_kernels_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
     engine.backward(np.ones((1, 2, 3), "f"), np.ones((1, 2), "f"), observations=observations)
     engine.gradients(0)
     engine.apply(optimizer, np.ones(2))
+    critics = Critics(2, [3, 8, 2], torch.Generator().manual_seed(0))
+    target, adam = copy.deepcopy(critics), SharedAdam(critics.parameters())
+    descent = Descent(critics, adam, target=target, tau=0.5, max_grad_norm=None, native=True)
+    descent.step(loss=descent.network.outputs(torch.ones(4, 2), torch.ones(4, 1)).sum())
 
     assert set(calls) == {name for name in dir(load_kernels()) if not name.startswith("_")}
     for call in calls.values():

@@ -30,7 +30,7 @@ def test_improvement_is_two_standard_errors():
     ("settings", "warning"),
     [
         ({"env": LEARNABLE, "lr": 0}, "close to random play"),
-        ({"env": "MountainCar-v0", "steps": 4000}, "all scored -200; try a higher --entropy-weight"),
+        ({"env": "MountainCar-v0", "steps": 4000}, "all scored -200.0; try a higher --entropy-weight"),
         ({"env": "MountainCar-v0", "steps": 4000, "algorithm": "sarsa"}, "; try more --epsilon-steps"),
         ({"env_fn": endless}, "no episode has ended"),
     ],
@@ -43,7 +43,7 @@ def test_each_kind_gets_one_warning(tmp_path, capsys, settings, warning):
 
 def test_a_run_that_has_learnt_gets_none_even_when_it_goes_on_at_a_level(tmp_path, capsys):
     run_here(tmp_path / "a", env=LEARNABLE, lr=2e-3, **QUICK)
-    run_here(tmp_path / "a", resume=tmp_path / "a", steps=4000)
+    run_here(tmp_path / "a", resume=tmp_path / "a", env=LEARNABLE, steps=4000)
     run_here(tmp_path / "b", env=LEARNABLE, lr=0, init_from=tmp_path / "a", **QUICK)
     assert "not learning" not in capsys.readouterr().err
 
@@ -51,7 +51,7 @@ def test_a_run_that_has_learnt_gets_none_even_when_it_goes_on_at_a_level(tmp_pat
 def test_a_resumed_run_remembers_its_random_play(tmp_path, capsys):
     run_here(tmp_path, env=LEARNABLE, lr=0, **QUICK | {"steps": 640})
     assert "not learning" not in capsys.readouterr().err
-    run_here(tmp_path, resume=tmp_path, steps=1280)
+    run_here(tmp_path, resume=tmp_path, env=LEARNABLE, steps=1280)
     assert "not learning" in capsys.readouterr().err
 
 

@@ -47,7 +47,7 @@ class UserModel(Model):
     def encode(self, observations: Tensor) -> Tensor:
         if self._encoding:
             return observations
-        x = observations.movedim(-1, 1).contiguous()
+        x = observations.movedim(observations.dim() - 1, 1).contiguous()  # ONNX takes no negative axis here
         return x / 255 if x.dtype == torch.uint8 else x.clone()  # the module may write to its input
 
     def decide(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
