@@ -104,9 +104,25 @@ def test_the_shared_state_of_a_thousand_actors_can_be_handed_to_a_child():
         ({"processes": 7}, (4, 4, 4, 4), False),
     ],
 )
-def test_defaults_fit_the_machine_and_keep_16_lanes(limits, lanes, pinned):
-    fitted = plan(limits)
+def test_the_papers_recipe_fits_the_machine_and_keeps_16_lanes(limits, lanes, pinned):
+    fitted = plan(limits, recipe="deepmind")
     assert (fitted.lanes, bool(fitted.pins)) == (lanes, pinned)
+
+
+@pytest.mark.parametrize(
+    ("settings", "lanes"),
+    [
+        ({}, (8,) * 16),
+        ({"workers": 3}, (8, 8, 8)),
+        ({"workers": 1}, (16,)),
+        ({"workers": 16, "actor_learners": 16}, (1,) * 16),
+        ({"workers": 16, "envs_per_worker": 1}, (1,) * 16),
+        ({"workers": 16, "recipe_version": 1}, (1,) * 16),
+    ],
+)
+def test_the_fast_recipe_gives_each_worker_8_lanes_unless_a_number_is_named(settings, lanes):
+    fitted = plan({}, **settings)
+    assert (fitted.lanes, fitted.notices) == (lanes, ())
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,8 @@ class Request:
         chosen = self.settings
         if self.restored or is_record(chosen):
             chosen = with_older_values(chosen)
+        if "actor_learners" in chosen:  # a recipe may not add to a number of lanes that was asked for
+            chosen = {"least_lanes": 1} | chosen
         recipe, algorithm, version = (
             chosen.get(name, SETTINGS[name].default) for name in ("recipe", "algorithm", "recipe_version")
         )

@@ -1,0 +1,117 @@
+"""Rerun a table of docs/results.md, and print it. Interrupt it at will: the same command goes on where it stopped."""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from a3c.store.files import read_rows
+from a3c.wording import score_text
+
+GAMES = 100
+# Aitchison et al. 2022 (arXiv 2210.02019): each game's weight. Random and human scores are those of DeepMind's DQN Zoo.
+ATARI_5 = {
+    "BattleZone": (0.3820, 2360.0, 37187.5),
+    "NameThisGame": (0.3108, 2292.3, 8049.0),
+    "Phoenix": (0.1241, 761.4, 7242.6),
+    "Qbert": (0.0805, 163.9, 13455.0),
+    "DoubleDunk": (0.0679, -18.6, -16.4),
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    env: str
+    flags: str = ""
+    seeds: int = 3
+
+    @property
+    def command(self) -> list[str]:
+        return ["--env", self.env, *self.flags.split()]
+
+    def folders(self, parent: Path) -> list[Path]:
+        name = "_".join([self.env.rpartition(":")[2], *self.flags.replace("--", "").split()])
+        return [parent / name / f"seed-{seed}" for seed in range(self.seeds)]
+
+
+TABLES = {
+    "breakout": [Row("Breakout")],
+    "pong": [Row("Pong", f"--target-score 18 --workers {workers}") for workers in (2, 16)],
+    "atari-5": [Row(game, "--steps 10M", seeds=1) for game in ATARI_5],
+    "deepmind": [Row("Breakout", "--recipe deepmind", seeds=1)],
+    "mujoco": [Row(env, "--time-budget 3m") for env in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")],
+    "sac": [Row("HalfCheetah-v5", "--algorithm sac --time-budget 20m")],
+    "lac": [
+        Row(f"envs.control:{env}", f"--algorithm {algorithm} --steps 100k")
+        for env in ("Oscillator-v0", "CartPoleCost-v0")
+        for algorithm in ("lac", "sac")
+    ],
+}
+
+
+def train(row: Row, seed: int, folder: Path) -> None:
+    if not (folder / "score.json").exists():
+        flags = [*row.command, f"--seed={seed}", f"--run-dir={folder}", "--resume-if-exists"]
+        subprocess.run([sys.executable, "-m", "a3c.train", *flags], stdout=sys.stderr, check=True)
+
+
+def score(row: Row, folder: Path) -> float:
+    """The mean of the last weights over fresh games."""
+    kept = folder / "score.json"
+    if not kept.exists():
+        flags = [str(folder / "latest.pt"), f"--env={row.env}", f"--episodes={GAMES}", "--json"]
+        kept.write_bytes(subprocess.check_output([sys.executable, "-m", "a3c.evaluate", *flags]))
+    return json.loads(kept.read_bytes())["mean"]
+
+
+def atari_5(scores: dict[str, float]) -> float:
+    """An estimate of the median human-normalised score over 57 games, in per cent."""
+    exponent = 0.0
+    for game, (weight, random, human) in ATARI_5.items():
+        normalised = 100 * (scores[game] - random) / (human - random)
+        exponent += weight * math.log10(1 + max(normalised, 0))
+    return 10**exponent - 1
+
+
+def print_row(row: Row, folders: list[Path]) -> None:
+    ends = [list(read_rows(folder / "progress.jsonl"))[-1] for folder in folders]
+    cells = [
+        [f"{end['steps'] / 1e6:.2f}M" for end in ends],
+        [f"{end['seconds']:.0f}" for end in ends],
+        [f"{end['cpu_seconds'] / 60:.1f}" for end in ends],
+        ["none" if end["score"] is None else score_text(end["score"]) for end in ends],
+        [score_text(score(row, folder)) for folder in folders],
+    ]
+    print(f"| `{' '.join(row.command)}` |", *(f"{'; '.join(cell)} |" for cell in cells))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("--folder", type=Path, default=Path("runs/results"), help="of the runs [runs/results]")
+    options = parser.parse_args()
+    folders = {row: row.folders(options.folder) for row in TABLES[options.table]}
+    for row in folders:
+        for seed, folder in enumerate(folders[row]):
+            train(row, seed, folder)
+    # Scoring waits until here, so that it takes no time from a run.
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        scores = {row: [pool.submit(score, row, folder) for folder in folders[row]] for row in folders}
+    medians = {row.env: statistics.median(each.result() for each in scores[row]) for row in scores}
+
+    print(f"| flags | steps | seconds | core-minutes | last 100 in training | last weights, {GAMES} fresh games |")
+    print("|---" * 6 + "|")
+    for row in folders:
+        print_row(row, folders[row])
+    if options.table == "atari-5":
+        print(f"\nAtari-5: {atari_5(medians):.1f}")
+
+
+if __name__ == "__main__":
+    main()

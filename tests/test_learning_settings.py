@@ -1,0 +1,42 @@
+"""What the settings that the recipes are tuned with do, each against arithmetic."""
+
+import numpy as np
+import pytest
+import torch
+from rig import Rig, run_here
+
+from a3c.models.normalisers import Moments, Normalisers
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_a_workers_update_is_one_step_on_the_sum_of_its_lanes(tmp_path, engine):
+    """An epsilon of 1e12 inside the root makes RMSProp plain descent, for which 4 steps equal one on their sum."""
+    settings = {"env": "CartPole-v1", "engine": engine, "envs_per_worker": 4, "t_max": 5, "steps": 20}
+    settings |= {"rmsprop_eps": 1e12, "rmsprop_alpha": 0, "anneal_lr": False}
+    saved = {}
+    for name, lr, update_per in (("still", 0, "lane"), ("lane", 1000, "lane"), ("worker", 1000, "worker")):
+        run_here(tmp_path / name, lr=lr, update_per=update_per, **settings)
+        saved[name] = torch.load(tmp_path / name / "latest.pt")
+    torch.testing.assert_close(saved["worker"]["model"], saved["lane"]["model"])
+
+    # With an alpha of 0, the statistic is the square of the last update's gradient.
+    whole = (1000 * (saved["still"]["model"]["head.bias"] - saved["worker"]["model"]["head.bias"])).square()
+    for name in ("lane", "worker"):
+        squares = [state["square_avg"] for state in saved[name]["optimizer"]["state"].values()]
+        is_of_the_sum = any(square.shape == whole.shape and torch.allclose(square, whole, 0.01) for square in squares)
+        assert is_of_the_sum == (name == "worker")
+
+
+@pytest.mark.parametrize("separate_critic", [False, True])
+def test_the_value_bias_moves_the_value_and_not_the_policy(separate_critic):
+    settings = {"env": "CartPole-v1", "envs_per_worker": 2, "separate_critic": separate_critic}
+    plain, biased = (Rig("native", value_bias=bias, **settings).collect().outputs for bias in (0, -3))
+    np.testing.assert_allclose(biased - plain, np.broadcast_to([0, 0, -3], plain.shape), atol=1e-6)
+
+
+@pytest.mark.parametrize(("memory", "mean_square"), [(None, (900 * 100 + 100 * 4) / 1000), (100, (100 + 4) / 2)])
+def test_the_reward_scale_counts_the_past_for_its_memory_at_most(memory, mean_square):
+    normalisers = Normalisers(observation_size=None, rewards=True, reward_memory=memory)
+    normalisers.absorb("returns", Moments.of(np.full((900, 1), 10.0)))
+    normalisers.absorb("returns", Moments.of(np.full((100, 1), 2.0)))
+    assert normalisers.reward_scale() == pytest.approx(mean_square**-0.5)
