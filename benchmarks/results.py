@@ -45,6 +45,21 @@ TABLES = {
     "pong": [Row("Pong", f"--target-score 18 --workers {workers}") for workers in (2, 16)],
     "atari-5": [Row(game, "--steps 10M", seeds=1) for game in ATARI_5],
     "deepmind": [Row("Breakout", "--recipe deepmind", seeds=1)],
+    "control": [
+        Row(env, f"--target-score {target}", seeds=5)
+        for env, target in {
+            "CartPole-v1": 475,
+            "Acrobot-v1": -100,
+            "LunarLander-v3": 200,
+            "Taxi-v4": 5,
+            "CliffWalking-v1": -20,
+        }.items()
+    ],
+    "held-out": [
+        Row("FrozenLake-v1", "--target-score 0.7"),
+        Row("FrozenLake8x8-v1", "--target-score 0.7"),
+        Row("CliffWalkingSlippery-v1", "--target-score -80"),
+    ],
     "mujoco": [Row(env, "--time-budget 3m") for env in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")],
     "sac": [Row("HalfCheetah-v5", "--algorithm sac --time-budget 20m")],
     "lac": [

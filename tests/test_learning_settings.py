@@ -5,7 +5,10 @@ import pytest
 import torch
 from rig import Rig, run_here
 
+import a3c
+from a3c.config import Config
 from a3c.models.normalisers import Moments, Normalisers
+from a3c.trainers.parts import entropy_weight
 
 
 @pytest.mark.parametrize("engine", ["native", "torch"])
@@ -40,3 +43,25 @@ def test_the_reward_scale_counts_the_past_for_its_memory_at_most(memory, mean_sq
     normalisers.absorb("returns", Moments.of(np.full((900, 1), 10.0)))
     normalisers.absorb("returns", Moments.of(np.full((100, 1), 2.0)))
     assert normalisers.reward_scale() == pytest.approx(mean_square**-0.5)
+
+
+@pytest.mark.parametrize(
+    ("named", "weights"),
+    [
+        ({}, [0.08, 0.0405, 0.001]),
+        ({"steps": 75_000}, [0.08, 0.001, 0.001]),
+        ({"entropy_weight": 0.02}, [0.02, 0.02, 0.02]),
+        ({"entropy_weight": 0.02, "final_entropy_weight": 0}, [0.02, 0.01, 0]),
+    ],
+)
+def test_the_entropy_weight_falls_within_the_run_unless_one_is_named(named, weights):
+    config = Config(env="CartPole-v1", recipe="control", **named)
+    assert [entropy_weight(config, steps) for steps in (0, 75_000, 150_000)] == pytest.approx(weights)
+
+
+@pytest.mark.parametrize("value_bias", [None, 0])
+def test_acrobot_learns_unless_its_value_starts_above_the_returns(tmp_path, value_bias):
+    settings = {"env": "Acrobot-v1", "steps": 60_000, "anneal_lr": False, "entropy_weight": 3e-3}
+    run_here(tmp_path, **settings | ({} if value_bias is None else {"value_bias": value_bias}))
+    score = np.mean(a3c.load(tmp_path).evaluate(16))
+    assert score > -200 if value_bias is None else score < -450

@@ -13,6 +13,12 @@ from a3c.user_code import Portable
 _CODE = {"env_fn": "env", "model_fn": "model", "env_spec": "env", "main": ""}
 _MARKERS = {"env_fn": ENV_FN, "model_fn": MODEL_FN}
 
+# Naming one of these switches off what a recipe would make of it, unless that is named too.
+_TAKEN_AT_ITS_WORD: dict[str, dict[str, Any]] = {
+    "actor_learners": {"least_lanes": 1},
+    "entropy_weight": {"final_entropy_weight": None},
+}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -52,8 +58,8 @@ class Request:
         chosen = self.settings
         if self.restored or is_record(chosen):
             chosen = with_older_values(chosen)
-        if "actor_learners" in chosen:  # a recipe may not add to a number of lanes that was asked for
-            chosen = {"least_lanes": 1} | chosen
+        for name in _TAKEN_AT_ITS_WORD.keys() & chosen.keys():
+            chosen = _TAKEN_AT_ITS_WORD[name] | chosen
         recipe, algorithm, version = (
             chosen.get(name, SETTINGS[name].default) for name in ("recipe", "algorithm", "recipe_version")
         )

@@ -200,7 +200,7 @@ class Settings:
         "move the entropy bonus's weight linearly to this value; none keeps it constant",
         real("[0, 1000]"), default=None, before=None, none="none", needs=[needs.ITS_ALGORITHM])
     entropy_steps: int | None = groups.ACTOR_CRITIC.fixed(
-        "the steps after which the weight reaches its final value; auto takes --steps",
+        "the steps after which the weight reaches its final value, if the run has as many; auto takes --steps",
         count(1, 10**15), default=None, before=None, none="auto", needs=[needs.ITS_ALGORITHM, needs.ENTROPY_SCHEDULE])
     value_weight: float = groups.ACTOR_CRITIC.fixed(
         "the weight of each step's value loss, which is (return - value)^2",

@@ -138,5 +138,5 @@ def annealing(config: Config, steps: int) -> float:
 def entropy_weight(config: Config, steps: int) -> float:
     if config.final_entropy_weight is None:
         return config.entropy_weight
-    done = min(1.0, steps / (config.entropy_steps or config.steps))
+    done = min(1.0, steps / min(config.entropy_steps or config.steps, config.steps))
     return (1 - done) * config.entropy_weight + done * config.final_entropy_weight
