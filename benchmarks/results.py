@@ -30,19 +30,20 @@ class Row:
     env: str
     flags: str = ""
     seeds: int = 3
+    scored: bool = True  # whether its last weights play fresh games
 
     @property
     def command(self) -> list[str]:
         return ["--env", self.env, *self.flags.split()]
 
     def folders(self, parent: Path) -> list[Path]:
-        name = "_".join([self.env.rpartition(":")[2], *self.flags.replace("--", "").split()])
+        name = "_".join([self.env, *self.flags.replace("--", "").split()])
         return [parent / name / f"seed-{seed}" for seed in range(self.seeds)]
 
 
 TABLES = {
     "breakout": [Row("Breakout")],
-    "pong": [Row("Pong", f"--target-score 18 --workers {workers}") for workers in (2, 16)],
+    "pong": [Row("Pong", f"--target-score 18 --workers {workers}", scored=False) for workers in (2, 16)],
     "atari-5": [Row(game, "--steps 10M", seeds=1) for game in ATARI_5],
     "deepmind": [Row("Breakout", "--recipe deepmind", seeds=1)],
     "control": [
@@ -61,12 +62,6 @@ TABLES = {
         Row("CliffWalkingSlippery-v1", "--target-score -80"),
     ],
     "mujoco": [Row(env, "--time-budget 3m") for env in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")],
-    "sac": [Row("HalfCheetah-v5", "--algorithm sac --time-budget 20m")],
-    "lac": [
-        Row(f"envs.control:{env}", f"--algorithm {algorithm} --steps 100k")
-        for env in ("Oscillator-v0", "CartPoleCost-v0")
-        for algorithm in ("lac", "sac")
-    ],
 }
 
 
@@ -101,7 +96,7 @@ def print_row(row: Row, folders: list[Path]) -> None:
         [f"{end['seconds']:.0f}" for end in ends],
         [f"{end['cpu_seconds'] / 60:.1f}" for end in ends],
         ["none" if end["score"] is None else score_text(end["score"]) for end in ends],
-        [score_text(score(row, folder)) for folder in folders],
+        [score_text(score(row, folder)) for folder in folders if row.scored],
     ]
     print(f"| `{' '.join(row.command)}` |", *(f"{'; '.join(cell)} |" for cell in cells))
 
@@ -110,14 +105,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("--folder", type=Path, default=Path("runs/results"), help="of the runs [runs/results]")
+    parser.add_argument("--seeds", type=int, help="run only this many of each row's seeds")
     options = parser.parse_args()
-    folders = {row: row.folders(options.folder) for row in TABLES[options.table]}
+    folders = {row: row.folders(options.folder)[: options.seeds] for row in TABLES[options.table]}
     for row in folders:
         for seed, folder in enumerate(folders[row]):
             train(row, seed, folder)
     # Scoring waits until here, so that it takes no time from a run.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        scores = {row: [pool.submit(score, row, folder) for folder in folders[row]] for row in folders}
+        scores = {row: [pool.submit(score, row, folder) for folder in folders[row]] for row in folders if row.scored}
     medians = {row.env: statistics.median(each.result() for each in scores[row]) for row in scores}
 
     print(f"| flags | steps | seconds | core-minutes | last 100 in training | last weights, {GAMES} fresh games |")

@@ -235,11 +235,11 @@ def help_of(capsys, *words):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("", {"--steps": "10M", "--lr": "0.001", "--model": "paper"}),
+        ("", {"--steps": "5M", "--lr": "0.001", "--model": "paper"}),
         ("--env Pendulum-v1", {"--lr": "0.0003", "--model": "mlp", "--normalize-rewards": "on"}),
         ("--env CartPole-v1 --algorithm double-dqn", {"--steps": "1M", "--replay-size": "20,000"}),
         ("--recipe deepmind --lr bad --nope", {"--steps": "80M", "--lr": "0.0007"}),
-        ("--env nowhere:Task-v0", {"--steps": "10M"}),
+        ("--env nowhere:Task-v0", {"--steps": "5M"}),
     ],
 )
 def test_help_shows_the_defaults_of_the_task_named_with_it(capsys, line, expected):

@@ -98,6 +98,7 @@ def later(monkeypatch):
     """A day on which a setting has been added, and a default retuned."""
     monkeypatch.setitem(SETTINGS, "added", groups.MODEL.fixed("", values.switch, default=True, before=False))
     monkeypatch.setitem(defaults._recipes(RECIPE_VERSION)["control"], "gamma", 0.5)
+    monkeypatch.setitem(defaults._recipes(RECIPE_VERSION)["control"], "override", [])
 
 
 def test_a_stored_run_takes_the_released_behaviour_for_what_it_lacks(later):

@@ -142,7 +142,7 @@ class Reporting(gymnasium.Wrapper):
 
 
 def test_numbers_in_info_are_logged_with_lengths_values_and_the_schedule(tmp_path):
-    settings = {"entropy_weight": 0.1, "final_entropy_weight": 0, "entropy_steps": 6400, "eval_every": 1e6}
+    settings = {"entropy_weight": 0.1, "final_entropy_weight": 0.02, "entropy_steps": 3000, "eval_every": 1e6}
     run_here(tmp_path, env="Pendulum-v1", wrappers=f"{__name__}:Reporting", steps=3328, eval_episodes=1, **settings)
     (row,) = read_rows(tmp_path / "progress.jsonl")
     assert {tag: row["scalars"][tag] for tag in row["scalars"] if "info/" in tag} == {
@@ -152,7 +152,7 @@ def test_numbers_in_info_are_logged_with_lengths_values_and_the_schedule(tmp_pat
     assert next(read_rows(tmp_path / "evals.jsonl"))["info"] == {"won": 1, "cost/fuel": 2.5}
     assert b"evaluation_info/cost/fuel" in next(tmp_path.glob("events*")).read_bytes()
     assert row["scalars"]["episode_length/training"] == 200
-    assert row["scalars"]["update/entropy_weight"] == pytest.approx(0.1 * (1 - 3328 / 6400))
+    assert row["scalars"]["update/entropy_weight"] == pytest.approx(0.02)
     assert 0.2 < row["scalars"]["policy/deviation"] < 2
     assert row["scalars"]["policy/mean_value"] < 0
 

@@ -13,11 +13,11 @@ from a3c.trainers.parts import entropy_weight
 
 @pytest.mark.parametrize("engine", ["native", "torch"])
 def test_a_workers_update_is_one_step_on_the_sum_of_its_lanes(tmp_path, engine):
-    """An epsilon of 1e12 inside the root makes RMSProp plain descent, for which 4 steps equal one on their sum."""
+    """An epsilon of 1e6 inside the root makes RMSProp plain descent, for which 4 steps equal one on their sum."""
     settings = {"env": "CartPole-v1", "engine": engine, "envs_per_worker": 4, "t_max": 5, "steps": 20}
-    settings |= {"rmsprop_eps": 1e12, "rmsprop_alpha": 0, "anneal_lr": False}
+    settings |= {"rmsprop_eps": 1e6, "rmsprop_alpha": 0, "anneal_lr": False}
     saved = {}
-    for name, lr, update_per in (("still", 0, "lane"), ("lane", 1000, "lane"), ("worker", 1000, "worker")):
+    for name, lr, update_per in (("still", 0, "lane"), ("lane", 1, "lane"), ("worker", 1, "worker")):
         run_here(tmp_path / name, lr=lr, update_per=update_per, **settings)
         saved[name] = torch.load(tmp_path / name / "latest.pt")
     torch.testing.assert_close(saved["worker"]["model"], saved["lane"]["model"])
@@ -35,6 +35,12 @@ def test_the_value_bias_moves_the_value_and_not_the_policy(separate_critic):
     settings = {"env": "CartPole-v1", "envs_per_worker": 2, "separate_critic": separate_critic}
     plain, biased = (Rig("native", value_bias=bias, **settings).collect().outputs for bias in (0, -3))
     np.testing.assert_allclose(biased - plain, np.broadcast_to([0, 0, -3], plain.shape), atol=1e-6)
+
+
+@pytest.mark.parametrize(("env", "bias"), [("CartPole-v1", 0), ("Acrobot-v1", -3), ("FrozenLake-v1", -3)])
+def test_the_value_starts_low_unless_every_step_is_paid(env, bias):
+    default, plain = (Rig("native", env=env, envs_per_worker=1, **named) for named in ({}, {"value_bias": 0}))
+    np.testing.assert_allclose(default.collect().outputs[..., -1] - plain.collect().outputs[..., -1], bias, atol=1e-5)
 
 
 @pytest.mark.parametrize(("memory", "mean_square"), [(None, (900 * 100 + 100 * 4) / 1000), (100, (100 + 4) / 2)])

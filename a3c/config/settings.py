@@ -205,9 +205,9 @@ class Settings:
     value_weight: float = groups.ACTOR_CRITIC.fixed(
         "the weight of each step's value loss, which is (return - value)^2",
         real("[0, 1000]"), needs=[needs.ITS_ALGORITHM])
-    value_bias: float = groups.ACTOR_CRITIC.fixed(
-        "add this to the first bias of the value; one below all returns makes unfamiliar observations look promising",
-        real("[-1e6, 1e6]"), default=0.0, before=0.0, needs=[needs.ITS_ALGORITHM, needs.BUILT_IN_MODEL])
+    value_bias: float | None = groups.ACTOR_CRITIC.fixed(
+        "add this to the first bias of the value; auto takes -3, or 0 if random play is paid at every step",
+        real("[-1e6, 1e6]"), default=0.0, before=0.0, none="auto", needs=[needs.ITS_ALGORITHM, needs.BUILT_IN_MODEL])
     min_std: float = groups.ACTOR_CRITIC.fixed(
         "the smallest standard deviation of a continuous action, on a scale where its bounds are -1 and 1",
         real("[1e-6, 10]"), default=0.01, needs=[needs.ITS_ALGORITHM, needs.CONTINUOUS_ACTIONS])

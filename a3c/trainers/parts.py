@@ -96,10 +96,22 @@ def make_model(
         )
     network.initialise(config.init, seed)
     if with_value:
-        network.towers()[-1].head.bias.data[-1] += config.value_bias
+        network.towers()[-1].head.bias.data[-1] += _value_bias(config, sample)
     if network.background is not None:
         network.background.copy_(torch.from_numpy(sample.observations).median(dim=0).values)
     return network
+
+
+def _value_bias(config: Config, sample: Sample) -> float:
+    """Start the value below the returns.
+
+    Otherwise it sinks to them through its features. It then rates unfamiliar observations, which excite those most, as
+    the worst, and the policy learns to keep still. Where every step is paid, 0 is below the returns already, and
+    anything lower would make an early end look like a gain.
+    """
+    if config.value_bias is not None:
+        return config.value_bias
+    return 0.0 if (sample.rewards > 0).all() else -3.0  # scaled returns are rarely lower
 
 
 def make_optimizer(config: Config, model: nn.Module, lr: float | None = None) -> SharedOptimizer:
