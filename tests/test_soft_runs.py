@@ -162,7 +162,7 @@ def test_a_resume_and_a_warm_start_get_every_network_back(tmp_path, algorithm):
 
 def test_a_stored_lac_agent_plays_as_it_did():
     """It was written by `a3c.train --env envs.control:CartPoleCost-v0 --algorithm lac --hidden 16 --steps 20k`."""
-    agent = a3c.load(Path(__file__).parent / "data" / "checkpoint-lac.pt", env="envs.control:CartPoleCost-v0")
+    agent = a3c.load(Path(__file__).parent / "data" / "checkpoint-lac.pt")
     assert agent.play(8).info["failed"] == 0
 
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from a3c.trainers import Trainer
     from envs import AtariProtocol, TaskSpec
 
+_SHIPPED_TASKS = ("envs.control:Oscillator-v0", "envs.control:CartPoleCost-v0")  # whose code is not the user's
+
 
 @dataclass(frozen=True, init=False, kw_only=True)
 class Config(Settings):
@@ -196,7 +198,7 @@ class Config(Settings):
         from envs import atari_protocol
 
         typed = {}
-        if self.env == ENV_FN or (":" in self.env and not atari_protocol(self.env)):
+        if self.env == ENV_FN or (":" in self.env and self.env not in _SHIPPED_TASKS and not atari_protocol(self.env)):
             typed["env"] = self.env
         for name in ("wrappers", "train_wrappers"):
             if getattr(self, name):
