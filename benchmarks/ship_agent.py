@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from a3c.evaluation.agent import SHIPPED
+from a3c.store.agents import SHIPPED
 from a3c.store.checkpoint import Checkpoint
 
 if __name__ == "__main__":
