@@ -1,6 +1,7 @@
 """Imports point one way, and only trainers know the algorithms."""
 
 import ast
+import pkgutil
 import re
 from pathlib import Path
 
@@ -93,6 +94,15 @@ def test_that_check_would_catch_an_import_upwards_or_sideways(source):
 def test_every_module_has_its_place_in_the_order():
     rooms = " ".join(ORDER).split()
     assert [name for name, _ in modules() if not any(f"{name}.".startswith(f"{room}.") for room in rooms)] == ["a3c"]
+
+
+def test_what_the_benchmarks_import_from_the_packages_exists():
+    # No test runs them, so a name that moves would break them unseen.
+    names = {name for file in (ROOT / "benchmarks").glob("*.py") for name in imports_of(file.read_text())}
+    ours = sorted(name for name in names if name.split(".")[0] in ("a3c", "envs", "shared_optim"))
+    assert ours
+    for name in ours:
+        pkgutil.resolve_name(name)
 
 
 def test_nothing_outside_the_trainers_asks_which_algorithm_runs():
