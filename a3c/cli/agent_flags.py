@@ -24,7 +24,8 @@ _CHANGES = {
 
 def add_agent(arguments: Arguments) -> None:
     """Add the AGENT argument, and the flags that change how it plays."""
-    about = "a run's folder (its best.pt, else its latest.pt), a checkpoint file, or a shipped agent: pong or breakout"
+    shipped = "breakout-2, breakout or pong"
+    about = f"a run's folder (its best.pt, else its latest.pt), a checkpoint file, or a shipped agent: {shipped}"
     arguments.add_argument("agent", help=about)
     for name, about in _CHANGES.items():
         action = "append" if SETTINGS[name].metadata["repeatable"] else "store"
