@@ -12,12 +12,13 @@ WIDEST_RANGE = 1e9  # wider bounds, such as float32's largest number, stand for 
 
 
 class Actions:
-    """`choices` and `controls` are those of `TaskSpec`."""
+    """`choices`, `controls` and `bounds` are those of `TaskSpec`."""
 
     def __init__(self, space: spaces.Space) -> None:
         self.space: Any = space
         self.choices: tuple[int, ...] = ()
         self.controls = 0
+        self.bounds: tuple[tuple[float, float], ...] = ()
         if isinstance(space, spaces.Discrete):
             self.choices, self._start = (int(space.n),), int(space.start)
         elif isinstance(space, spaces.MultiDiscrete):
@@ -27,7 +28,9 @@ class Actions:
         elif isinstance(space, spaces.Box):
             self.controls = space.low.size
             self.low, self.high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
-            spans = [_span(low, high) for low, high in zip(self.low.tolist(), self.high.tolist(), strict=True)]
+            ranges = list(zip(self.low.tolist(), self.high.tolist(), strict=True))
+            spans = [_span(low, high) for low, high in ranges]
+            self.bounds = tuple(_scaled_bounds(low, high) for low, high in ranges)
             self.centre, self.radius = np.reshape(spans, (-1, 2)).T
             self.whole = space.low.dtype.kind != "f"
             # Past these a cast would overflow, or a float64 could not tell neighbouring integers apart.
@@ -55,6 +58,14 @@ class Actions:
             return str(self.space)
         bounded = (self.high / 2 - self.low / 2 < WIDEST_RANGE / 2).all()
         return f"{self.space}, {'scaled and clipped to its bounds' if bounded else 'unscaled where it has no bounds'}"
+
+
+def _scaled_bounds(low: float, high: float) -> tuple[float, float]:
+    """Return the controls that land on the bounds."""
+    if high - low < WIDEST_RANGE:
+        return -1.0, 1.0
+    centre, _ = _span(low, high)
+    return max(low - centre, -WIDEST_RANGE), min(high - centre, WIDEST_RANGE)
 
 
 def _span(low: float, high: float) -> tuple[float, float]:

@@ -102,6 +102,7 @@ class GymTask:
             caveats=caveats_of(env),
             pipeline=f"{' > '.join([*piped.stages, str(self.encoding)])}; actions {self.actions}",
             masked=self._masks is not None,
+            bounds=self.actions.bounds,
         )
         self.observation = np.zeros(self.spec.shape, self.spec.dtype)
         self.mask = np.ones(sum(self.spec.choices), bool)

@@ -34,6 +34,7 @@ class TaskSpec:
     pipeline: str = field(default="", compare=False)  # from the raw environment to an observation, in words
     caveats: tuple[str, ...] = field(default=(), compare=False)  # what its user should be warned of
     masked: bool = field(default=False, compare=False)  # each observation comes with a mask of the legal actions
+    bounds: tuple[tuple[float, float], ...] = field(default=(), compare=False)  # where each control is clipped
 
     @property
     def is_image(self) -> bool:

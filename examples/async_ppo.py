@@ -78,6 +78,7 @@ class PPO(Trainer):
         entropy = entropies.sum()
 
         total = policy_loss + algorithm.value_weight * value_loss - algorithm.entropy_weight * entropy
+        total = algorithm.with_bounds_penalty(total, outputs[..., :-1])
         sums = {
             "loss_steps": returns.numel(),
             "policy_loss": policy_loss.item(),

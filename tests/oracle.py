@@ -16,7 +16,9 @@ class Oracle:
             for name, value in state_dict.items()
             if name != "background"
         }
-        self.squares = {name: torch.zeros_like(value) for name, value in self.weights.items()}
+        frozen = [name for name in self.weights if config.freeze_conv_biases and "convs" in name and "bias" in name]
+        self.trained = {name: value for name, value in self.weights.items() if name not in frozen}
+        self.squares = {name: torch.zeros_like(value) for name, value in self.trained.items()}
         self.memories = {}  # by lane, then by tower
 
     def outputs(self, observation, memory):
@@ -60,6 +62,10 @@ class Oracle:
             )
         return sum(d.log_prob(a).sum() for d, a in parts), sum(d.entropy().sum() for d, _ in parts)
 
+    def bounds_penalty(self, outputs):
+        """For actions that are bounded on both sides."""
+        return self.config.bounds_weight * sum(max(abs(mean) - 1, 0) ** 2 for mean in outputs[: self.spec.controls])
+
     def reward(self, reward):
         clip = self.config.reward_clip or float("inf")
         reward = min(max(reward, -clip), clip)
@@ -84,8 +90,8 @@ class Oracle:
             carried = 0 if final or outcome.truncated else config.gamma * config.gae_lambda * advantage
             advantage = self.reward(outcome.reward) + config.gamma * next_value - value.item() + carried
             loss = loss - log_prob * advantage - config.entropy_weight * entropy
-            loss = loss + config.value_weight * (value.item() + advantage - value) ** 2
-        gradient = dict(zip(self.weights, torch.autograd.grad(loss, list(self.weights.values())), strict=True))
+            loss = loss + config.value_weight * (value.item() + advantage - value) ** 2 + self.bounds_penalty(outputs)
+        gradient = dict(zip(self.trained, torch.autograd.grad(loss, list(self.trained.values())), strict=True))
         return torch.stack([outputs.detach() for outputs, _, _ in played]), gradient
 
     @torch.no_grad()
@@ -94,7 +100,7 @@ class Oracle:
         config = self.config
         norm = sum(part.square().sum() for part in gradient.values()).sqrt()
         scale = min(1, (config.max_grad_norm or float("inf")) / norm)
-        for name, weight in self.weights.items():
+        for name, weight in self.trained.items():
             d = gradient[name] * scale
             self.squares[name] = config.rmsprop_alpha * self.squares[name] + (1 - config.rmsprop_alpha) * d * d
             weight -= lr * d / (self.squares[name] + config.rmsprop_eps).sqrt()

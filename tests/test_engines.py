@@ -40,6 +40,12 @@ CASES = {
         8,
     ),
     "rgb": ({"env_fn": lambda: Noise((3, 40, 44), np.uint8, MultiDiscrete([2, 5])), "pixel_scale": 2} | NOISY, 5),
+    "frozen biases": (
+        {"env_fn": lambda: Noise((36, 36), np.uint8, Discrete(3)), "freeze_conv_biases": True}
+        | {"separate_critic": True, "max_grad_norm": 0.5, "lr": 5e-3}
+        | NOISY,
+        5,
+    ),
     "floats": ({"env_fn": lambda: Noise((36, 36), np.float32, MultiBinary(3)), "recipe": "pixels"} | NOISY, 5),
     "flat image": ({"env_fn": lambda: Noise((20, 20), np.uint8, Discrete(3)), "model": "mlp"} | NOISY, 5),
     "vectors": ({"env": "CartPole-v1", "recipe": "control", "hidden": "50,23,9", "envs_per_worker": 3}, 8),
@@ -109,13 +115,17 @@ def test_outputs_gradients_statistics_and_weights_match_the_oracle(case, engine_
         assert_near(rollout.outputs, past["outputs"], 1e-4, "the output")
         assert rig.learn(rollout, config.lr)["clipped"] == past["clipped"]
         for lane, expected in enumerate(past["gradients"] or []):
-            for name, actual in zip(expected, engine.gradients(lane), strict=True):
+            of_trained = [gradient for gradient in engine.gradients(lane) if gradient is not None]
+            for name, actual in zip(expected, of_trained, strict=True):
                 assert_near(actual, expected[name], 1e-3, f"lane {lane}'s gradient of {name}")
 
     for (name, weight), local in zip(model.named_parameters(), engine.local.parameters(), strict=True):
+        assert torch.equal(local, weight)
+        if name not in oracle.trained:
+            assert torch.equal(weight, first[name])
+            continue
         assert_near(weight - first[name], oracle.weights[name] - first[name], 1e-3, f"the change of {name}")
         assert_near(optimizer.state[weight]["square_avg"], oracle.squares[name], 1e-3, f"the statistic of {name}")
-        assert torch.equal(local, weight)
 
 
 def test_the_deepmind_case_has_both_clipped_and_unclipped_updates():

@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box
 from rig import Rig, run_here
 
 import a3c
+from a3c.algorithms import Gaussian
 from a3c.config import Config
 from a3c.models.normalisers import Moments, Normalisers
-from a3c.trainers.parts import entropy_weight
+from a3c.trainers.parts import entropy_weight, learning_rate
+from envs.actions import Actions
 
 
 @pytest.mark.parametrize("engine", ["native", "torch"])
@@ -71,3 +74,42 @@ def test_acrobot_learns_unless_its_value_starts_above_the_returns(tmp_path, valu
     run_here(tmp_path, **settings | ({} if value_bias is None else {"value_bias": value_bias}))
     score = np.mean(a3c.load(tmp_path).evaluate(16))
     assert score > -200 if value_bias is None else score < -450
+
+
+@pytest.mark.parametrize(
+    ("named", "shares"),
+    [
+        ({"steps": "1M"}, [0, 0.2 * 0.99, 0.95, 0.9]),
+        ({"steps": "200k", "anneal_lr": False}, [0, 0.5, 1, 1]),
+        ({"steps": "1M", "warmup_steps": 0}, [1, 0.99, 0.95, 0.9]),
+        ({"steps": "1M", "recipe_version": 1}, [1, 0.99, 0.95, 0.9]),
+    ],
+)
+def test_the_learning_rate_warms_up_within_a_tenth_of_the_run(named, shares):
+    config = Config(env="Pong", recipe="fast", **named)
+    assert [learning_rate(config, steps) / config.lr for steps in (0, 10_000, 50_000, 100_000)] == pytest.approx(shares)
+
+
+@pytest.mark.parametrize("update_per", ["lane", "worker"])
+@pytest.mark.parametrize("optimizer", [{}, {"optimizer": "adam", "adam_eps": 1e-3}, {"rmsprop_momentum": 0.5}], ids=str)
+def test_frozen_conv_biases_stay_while_the_other_weights_move_alike_on_both_engines(tmp_path, optimizer, update_per):
+    settings = {"env": "Pong", "envs_per_worker": 2, "t_max": 4, "steps": 16, "init": "uniform", "anneal_lr": False}
+    settings |= {"update_per": update_per, **optimizer}
+    weights = {}
+    for name, engine, lr in (("first", "torch", 0), ("torch", "torch", 1e-3), ("native", "native", 1e-3)):
+        run_here(tmp_path / name, engine=engine, lr=lr, **settings)
+        weights[name] = torch.load(tmp_path / name / "latest.pt")["model"]
+    still = {name for name, first in weights["first"].items() if torch.equal(first, weights["native"][name])}
+    assert still == {"background", "convs.0.bias", "convs.1.bias"}
+    torch.testing.assert_close(weights["native"], weights["torch"])
+
+
+def test_a_mean_is_pulled_back_only_from_beyond_the_bounds_that_it_has():
+    low = np.array([0, 0, 0, 3, -np.inf, -np.inf], np.float32)
+    high = np.array([10, 10, np.inf, np.inf, 4, np.inf], np.float32)
+    policy = Gaussian(controls=6, min_std=0.1, max_std=1, bounds=Actions(Box(low, high)).bounds)
+    # The actions would be 7.5, -5, 101, 1, 7 and -100; the first two have 5 units to a control, and the others 1.
+    outputs = torch.tensor([0.5, -2, 100, -3, 7, -100, *[50] * 6], requires_grad=True)
+    excess = policy.square_excess(outputs)
+    assert excess.item() == 1**2 + 2**2 + 3**2
+    assert torch.autograd.grad(excess, outputs)[0].tolist() == [0, -2, 0, -4, 6, 0, *[0] * 6]

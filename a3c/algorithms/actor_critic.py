@@ -18,6 +18,7 @@ class ActorCritic:
     gae_lambda: float
     entropy_weight: float
     value_weight: float
+    bounds_weight: float = 0.0
 
     @property
     def policy_size(self) -> int:
@@ -40,6 +41,11 @@ class ActorCritic:
         )
         return advantages + values[:-1], advantages
 
+    def with_bounds_penalty(self, loss: Tensor, policy_outputs: Tensor) -> Tensor:
+        if self.bounds_weight and isinstance(self.policy, Gaussian):
+            return torch.add(loss, self.policy.square_excess(policy_outputs), alpha=self.bounds_weight)
+        return loss
+
     def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
         policy_outputs, values = outputs.split_with_sizes([self.policy.size, 1], dim=-1)
         log_probs, entropies = self.policy.log_prob_and_entropy(policy_outputs, torch.from_numpy(rollout.actions))
@@ -48,6 +54,7 @@ class ActorCritic:
         square_error = torch.nn.functional.mse_loss(values, torch.from_numpy(returns[..., None]), reduction="sum")
         total = torch.add(policy_loss, entropy, alpha=-self.entropy_weight)
         total = torch.add(total, square_error, alpha=self.value_weight)
+        total = self.with_bounds_penalty(total, policy_outputs)
 
         sums = {
             "loss_steps": returns.size,

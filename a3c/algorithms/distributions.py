@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -79,6 +80,7 @@ class Gaussian:
     controls: int
     min_std: float
     max_std: float
+    bounds: tuple[tuple[float, float], ...] = ()  # where the task clips each control; none means -1 and 1
 
     @property
     def size(self) -> int:
@@ -102,6 +104,19 @@ class Gaussian:
         variance = self.min_std**2 + (softplus(x) - softplus(x - self._span))
         log_norm = 0.5 * (2 * math.pi * variance).log()
         return -(log_norm + 0.5 * (actions - mean).square() / variance).sum(-1), (log_norm + 0.5).sum(-1)
+
+    def square_excess(self, outputs: Tensor) -> Tensor:
+        """Return the sum of the squared distances by which the means lie beyond their bounds.
+
+        Out there every sample is clipped to the same action, so no reward would ever bring a mean back.
+        """
+        mean = outputs[..., : self.controls]
+        low, high = self._lows_and_highs
+        return torch.nn.functional.mse_loss(mean, mean.detach().clamp(low, high), reduction="sum")
+
+    @cached_property
+    def _lows_and_highs(self) -> tuple[Tensor, ...]:
+        return torch.tensor(self.bounds or ((-1.0, 1.0),)).unbind(1)
 
     @property
     def _span(self) -> float:

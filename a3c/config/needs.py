@@ -52,6 +52,7 @@ ADAM = Need("--optimizer adam", lambda config: config.optimizer == "adam")
 
 ATARI_GAME = TaskNeed("an Atari game", lambda task: task.atari)
 NO_ATARI_PIPELINE = TaskNeed("a task without the Atari pipeline, which has its own", lambda task: task.stack == 1)
+IMAGES = TaskNeed("observations that are images", lambda task: task.is_image)
 BYTE_IMAGES = TaskNeed("observations that are images of bytes", lambda task: task.dtype == "uint8")
 NO_BYTE_IMAGES = TaskNeed("observations other than images of bytes", lambda task: task.dtype != "uint8")
 CONTINUOUS_ACTIONS = TaskNeed("continuous actions", lambda task: task.controls)

@@ -164,6 +164,9 @@ class Settings:
     init: str = groups.MODEL.fixed(
         "how the first weights are drawn: uniform (within plus or minus 1/sqrt(fan_in)) or he",
         choice("uniform", "he"), needs=[needs.BUILT_IN_MODEL])
+    freeze_conv_biases: bool = groups.MODEL.fixed(
+        "keep the biases of the convolutions at their first values, since stale gradients make them swing",
+        switch, default=False, before=False, needs=[needs.BUILT_IN_MODEL, needs.IMAGES])
 
     algorithm: str = groups.LEARNING.fixed(
         f"the learning algorithm: {', '.join(algorithms.TRAINERS)}, or your own as module:Trainer",
@@ -214,6 +217,9 @@ class Settings:
     max_std: float = groups.ACTOR_CRITIC.fixed(
         "the largest standard deviation of a continuous action, on the same scale",
         real("[1e-6, 10]"), default=2.0, needs=[needs.ITS_ALGORITHM, needs.CONTINUOUS_ACTIONS])
+    bounds_weight: float = groups.ACTOR_CRITIC.fixed(
+        "the weight of each step's squared distance by which a continuous action's mean lies beyond its bounds",
+        real("[0, 1000]"), default=0.0, before=0.0, needs=[needs.ITS_ALGORITHM, needs.CONTINUOUS_ACTIONS])
 
     target_every: int = groups.Q_LEARNING.fixed(
         "refresh the target network each time the whole run has taken this many steps",
@@ -275,6 +281,9 @@ class Settings:
     anneal_lr: bool = groups.OPTIMIZER.fixed(
         "lower the learning rate linearly, so that it reaches 0 at the last step",
         switch)
+    warmup_steps: int = groups.OPTIMIZER.fixed(
+        "raise the learning rate linearly from 0 over this many steps, or over a tenth of --steps if that is fewer",
+        count(0, 10**15), default=0, before=0)
     rmsprop_alpha: float = groups.OPTIMIZER.fixed(
         "the decay of RMSProp's running average of the squared gradient",
         real("[0, 1)"), needs=[needs.RMSPROP])

@@ -146,6 +146,12 @@ class Network(Tower, Model):
         """The network's outputs are theirs end to end, and so is its state."""
         return [self, self.critic] if self.critic else [self]
 
+    def freeze_conv_biases(self) -> None:
+        """A bias moves every position of an image at once, so a step that suits a weight is far too long for it."""
+        for tower in self.towers():
+            for conv in tower.convs:
+                conv.get_parameter("bias").requires_grad_(False)
+
     def inputs(self, observations: Tensor) -> Tensor:
         """What the first layer gets."""
         x = observations.to(next(self.parameters()).dtype)

@@ -14,7 +14,7 @@ from envs import TaskSpec
 
 LOSS_SETTINGS = (
     *("gae_lambda", "entropy_weight", "final_entropy_weight", "entropy_steps", "value_weight"),
-    *("value_bias", "min_std", "max_std", "separate_critic"),
+    *("value_bias", "min_std", "max_std", "bounds_weight", "separate_critic"),
 )
 
 
@@ -52,6 +52,7 @@ class A3C(Trainer):
             gae_lambda=config.gae_lambda,
             entropy_weight=config.entropy_weight,
             value_weight=config.value_weight,
+            bounds_weight=config.bounds_weight,
         )
 
 

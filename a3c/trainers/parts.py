@@ -19,7 +19,7 @@ from shared_optim import SharedAdam, SharedOptimizer, SharedRMSprop
 
 def make_policy(config: Config, spec: TaskSpec) -> Distribution:
     if spec.controls:
-        return Gaussian(controls=spec.controls, min_std=config.min_std, max_std=config.max_std)
+        return Gaussian(controls=spec.controls, min_std=config.min_std, max_std=config.max_std, bounds=spec.bounds)
     return MultiCategorical(spec.choices) if len(spec.choices) > 1 else Categorical(spec.choices[0])
 
 
@@ -95,6 +95,8 @@ def make_model(
             with_background=config.subtract_background and of_bytes,
         )
     network.initialise(config.init, seed)
+    if config.freeze_conv_biases:
+        network.freeze_conv_biases()
     if with_value:
         network.towers()[-1].head.bias.data[-1] += _value_bias(config, sample)
     if network.background is not None:
@@ -139,12 +141,19 @@ def make_optimizer(config: Config, model: nn.Module, lr: float | None = None) ->
 
 
 def learning_rate(config: Config, steps: int) -> float:
-    return config.lr * annealing(config, steps)
+    return config.lr * lr_share(config, steps)
 
 
-def annealing(config: Config, steps: int) -> float:
-    """Return the share of its first value that a learning rate has left."""
-    return max(0.0, 1 - steps / config.steps) if config.anneal_lr else 1.0
+def lr_share(config: Config, steps: int) -> float:
+    """Return the share of its full value that a learning rate has after its warm-up and annealing.
+
+    RMSProp's statistics start at 0, which makes its first steps up to ten times too long. Every worker takes one from
+    the same first weights, so without a warm-up they add up and switch most ReLUs off.
+    """
+    warmup_steps = min(config.warmup_steps, config.steps / 10)
+    warmed = steps / warmup_steps if steps < warmup_steps else 1.0
+    left = max(0.0, 1 - steps / config.steps) if config.anneal_lr else 1.0
+    return warmed * left
 
 
 def entropy_weight(config: Config, steps: int) -> float:

@@ -23,7 +23,7 @@ from a3c.tasks.trial import Sample
 from a3c.trainers.context import Context, SharedState
 from a3c.trainers.descent import Descent, NotFinite
 from a3c.trainers.metrics import Counts, Mean, Metric
-from a3c.trainers.parts import annealing, make_optimizer, sample_inputs
+from a3c.trainers.parts import lr_share, make_optimizer, sample_inputs
 from a3c.trainers.reach import audit_reach
 from a3c.trainers.tracing import DescentTracer
 from a3c.trainers.trainer import Memory, Remarks, Trainer
@@ -133,7 +133,7 @@ class SoftTrainer(Trainer):
 
     def _set_learning_rates(self) -> None:
         config = self.context.config
-        share = annealing(config, self.context.clock.steps())
+        share = lr_share(config, self.context.clock.steps())
         for name, descent in self.descents.items():
             descent.optimizer.param_groups[0]["lr"] = share * self.first_lr(config, name)
 

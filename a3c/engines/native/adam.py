@@ -22,7 +22,8 @@ def is_plain_adam(optimizer: SharedOptimizer) -> bool:
 class FusedAdam:
     """The twin of `optimizer.step()`, then `local ← shared`, then `target ← target + tau·(shared − target)`.
 
-    The optimiser must hold all of the shared network's parameters, and `local` and `target` must be copies of that.
+    The optimiser must hold all of the shared network's trained parameters, and `local` and `target` must be copies of
+    that network.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class FusedAdam:
         self._group = optimizer.param_groups[0]
         self._tau = tau
         self._parameters: list[Tensor] = self._group["params"]
-        self._local = list(local.parameters())
+        self._local = [parameter for parameter in local.parameters() if parameter.requires_grad]
         self._step_counts = [optimizer.state[parameter]["step"].numpy() for parameter in self._parameters]
         targets = list(target.parameters()) if target else [None] * len(self._parameters)
         self._arrays = [

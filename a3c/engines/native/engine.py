@@ -67,7 +67,7 @@ class NativeEngine:
         self._intact = False
 
         self._gradient_steps = 0
-        self._summed: list[Tensor] | None = None
+        self._summed: dict[Tensor, Tensor] = {}  # by the local parameter
 
     def pull(self) -> None:
         copy_weights(source=self.shared, target=self.local)
@@ -151,9 +151,9 @@ class NativeEngine:
             end = first + tower.outputs.shape[-1]
             squares += tower.backward(output_grads[..., first:end], carried[:steps])
             first = end
-        self._summed = self._dense_gradients(slice(None)) if together else None
+        self._summed = self._dense_gradients(slice(None)) if together else {}
         if self._summed:
-            return np.array([torch.nn.utils.get_total_norm(self._summed).item()])
+            return np.array([torch.nn.utils.get_total_norm(self._summed.values()).item()])
         return np.sqrt(squares)
 
     def _holds(self, observations: np.ndarray) -> bool:
@@ -169,14 +169,15 @@ class NativeEngine:
         return np.array_equal(self._states[0], state) and np.array_equal(self._states[1 : len(carried) + 1], handed_on)
 
     def gradients(self, lane: int) -> Sequence[Tensor | None]:
-        return self._summed or self._dense_gradients(slice(lane, lane + 1))
+        found = self._summed or self._dense_gradients(slice(lane, lane + 1))
+        return [found[parameter] if parameter.requires_grad else None for parameter in self.local.parameters()]
 
-    def _dense_gradients(self, lanes: slice) -> list[Tensor]:
+    def _dense_gradients(self, lanes: slice) -> dict[Tensor, Tensor]:
         self._check_gradient()
         found: dict[Tensor, Tensor] = {}
         for layer in self._layers:
             found |= dict(zip(layer.parameters, layer.gradients(lanes, self._gradient_steps), strict=True))
-        return [found[parameter] for parameter in self.local.parameters()]
+        return found
 
     def _check_gradient(self) -> None:
         if not self._gradient_steps:  # the gradient of a dense layer's weights exists only as the tapes of its pass
@@ -192,7 +193,7 @@ class NativeEngine:
         self._check_gradient()
         group = optimizer.param_groups[0]
         rule = {"scales": scales.astype(np.float32), "lr": group["lr"], "alpha": group["alpha"], "eps": group["eps"]}
-        summed: dict[Tensor, Tensor] = dict(zip(self.local.parameters(), self._summed or (), strict=False))
+        summed = self._summed
         for layer, arrays in zip(self._layers, self._shared_arrays[optimizer], strict=True):
             weight_grads, bias_grads = (kernel_view(summed[p], -1) if summed else None for p in layer.parameters)
             self._kernels.update(  # which refreshes the local copy as it goes
@@ -209,13 +210,18 @@ class NativeEngine:
             self._adams[optimizer] = FusedAdam(optimizer, self.local)
         for lane, scale in enumerate(scales):
             if scale:
-                self._adams[optimizer].step(self.gradients(lane), scale)
+                of_trained = [gradient for gradient in self.gradients(lane) if gradient is not None]
+                self._adams[optimizer].step(of_trained, scale)
         if not any(scales):  # a step refreshes the local copy as it goes
             self.pull()
 
 
 def _holds_just(optimizer: SharedOptimizer, network: Network) -> bool:
-    return list(map(id, optimizer.param_groups[0]["params"])) == list(map(id, network.parameters()))
+    return list(map(id, optimizer.param_groups[0]["params"])) == list(map(id, _trained(network)))
+
+
+def _trained(network: Network) -> list[Tensor]:
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
 
 
 def _shared_arrays(network: Network, optimizer: SharedOptimizer) -> list[dict[str, np.ndarray]]:
@@ -223,14 +229,19 @@ def _shared_arrays(network: Network, optimizer: SharedOptimizer) -> list[dict[st
 
     The list is empty unless the optimiser keeps such statistics for the whole network.
     """
-    if not all("square_avg" in optimizer.state.get(parameter, {}) for parameter in network.parameters()):
+    if not all("square_avg" in optimizer.state.get(parameter, {}) for parameter in _trained(network)):
         return []
+
+    def squares(parameter: Tensor) -> Tensor:
+        """The kernel wants statistics for a frozen bias too, whose gradient is 0."""
+        return optimizer.state[parameter]["square_avg"] if parameter.requires_grad else torch.zeros_like(parameter)
+
     return [
         {
             "weights": kernel_view(weight, -1),
-            "weight_squares": kernel_view(optimizer.state[weight]["square_avg"], -1),
+            "weight_squares": kernel_view(squares(weight), -1),
             "bias": kernel_view(bias, -1),
-            "bias_squares": kernel_view(optimizer.state[bias]["square_avg"], -1),
+            "bias_squares": kernel_view(squares(bias), -1),
         }
         for tower in network.towers()
         for weight, bias in tower.affine_maps()

@@ -51,8 +51,10 @@ class Conv(_Layer):
             **self._arrays(), weights=weights, weight_grads=self._weight_grads, stride=stride, pixel_unit=pixel_unit
         )
 
-    def square_norms(self) -> np.ndarray:
-        """After the backward pass, the squared norm of each lane's gradient."""
+    def finish_backward(self) -> np.ndarray:
+        """After the kernel's backward pass, return the squared norm of each lane's gradient."""
+        if not self.parameters.bias.requires_grad:  # the update then leaves it as it is
+            self._bias_grads[:] = 0
         return _square_norms(self._flat_grads) + _square_norms(self._bias_grads)
 
     def gradients(self, lanes: slice, steps: int) -> list[Tensor]:
@@ -93,7 +95,7 @@ class Dense(_Layer):
             first_position=int(first_tile * height * width),
         )
 
-    def square_norms(self) -> np.ndarray:
+    def finish_backward(self) -> np.ndarray:
         return self._weight_norms + _square_norms(self._bias_grads)
 
     def gradients(self, lanes: slice, steps: int) -> list[Tensor]:

@@ -82,4 +82,4 @@ class Lstm:
             layer.output_grads[:steps] = grads.reshape(steps, lanes, -1)
         self._kernels.backward(self._handles, steps)
         from_input, from_h = self.layers
-        return from_input.square_norms() + from_h.square_norms()
+        return from_input.finish_backward() + from_h.finish_backward()

@@ -102,12 +102,13 @@ def _conv_obstacles(conv: nn.Conv2d, subject: str) -> Iterator[str]:
 
 def _parameter_obstacles(network: Network) -> Iterator[str]:
     in_layers = {parameter for tower in network.towers() for affine in tower.affine_maps() for parameter in affine}
+    conv_biases = {conv.get_parameter("bias") for tower in network.towers() for conv in tower.convs}
     owners: dict[int, str] = {}
     for name, parameter in network.named_parameters(remove_duplicate=False):
         subject = f"the network's {name}"
         if parameter not in in_layers:
             yield f"{subject} is a parameter outside its layers"
-        if not parameter.requires_grad:
+        if not parameter.requires_grad and parameter not in conv_biases:
             yield f"{subject} is frozen"
         if parameter.dtype != torch.float32 or parameter.device.type != "cpu":
             yield f"{subject} is {parameter.dtype} on {parameter.device}, and not float32 on the CPU"

@@ -57,10 +57,10 @@ class NativeTower:
         steps = len(output_grads)
         self._head.output_grads[:steps] = output_grads
         self._kernels.backward(self._head_handles, steps)
-        squares = self._head.square_norms()
+        squares = self._head.finish_backward()
         if self._lstm:
             squares += self._lstm.backward(carried)
         self._kernels.backward(self._body_handles, steps)
         for layer in reversed(self._body):
-            squares += layer.square_norms()
+            squares += layer.finish_backward()
         return squares
