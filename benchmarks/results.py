@@ -43,6 +43,7 @@ class Row:
 
 TABLES = {
     "breakout": [Row("Breakout")],
+    "breakout-16": [Row("Breakout", "--workers 16", seeds=1)],
     "pong": [Row("Pong", f"--target-score 18 --workers {workers}", scored=False) for workers in (2, 16)],
     "atari-5": [Row(game, "--steps 10M", seeds=1) for game in ATARI_5],
     "deepmind": [Row("Breakout", "--recipe deepmind", seeds=1)],
@@ -60,6 +61,11 @@ TABLES = {
         Row("FrozenLake-v1", "--target-score 0.7"),
         Row("FrozenLake8x8-v1", "--target-score 0.7"),
         Row("CliffWalkingSlippery-v1", "--target-score -80"),
+    ],
+    "held-out-continuous": [
+        Row(env, f"--steps 300k --recipe-version {version}", seeds=2)
+        for env in ("InvertedDoublePendulum-v5", "Reacher-v5", "LunarLanderContinuous-v3")
+        for version in (2, 1)
     ],
     "mujoco": [Row(env, "--time-budget 3m") for env in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")],
 }
