@@ -63,8 +63,8 @@ TABLES = {
         Row("CliffWalkingSlippery-v1", "--target-score -80"),
     ],
     "held-out-continuous": [
-        Row(env, f"--steps 300k --recipe-version {version}", seeds=2)
-        for env in ("InvertedDoublePendulum-v5", "Reacher-v5", "LunarLanderContinuous-v3")
+        Row(env, f"--steps 300k --recipe-version {version}", seeds=1)
+        for env in ("LunarLanderContinuous-v3", "Pusher-v5", "Swimmer-v5")
         for version in (2, 1)
     ],
     "mujoco": [Row(env, "--time-budget 3m") for env in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")],

@@ -96,14 +96,14 @@ def test_a_new_sweep_stores_each_tasks_settings_and_keeps_them_when_a_default_ch
     before = sweep_here("--run-dir s --grid env=Pendulum-v1,Pong --t-max 7 --print-commands")[1]
     design = Design.read(tmp_path / "s")
     pendulum, pong = (design.resolved[trial.resolved] for trial in design.trials)
-    assert (pendulum["recipe"], pendulum["gamma"], pong["recipe"], pong["gamma"]) == ("continuous", 0.98, "fast", 0.99)
-    assert "--gamma" not in before
+    assert (pendulum["recipe"], pendulum["lr"], pong["recipe"], pong["lr"]) == ("continuous", 4e-4, "fast", 1e-3)
+    assert "--gae-lambda" not in before
 
     recipe = defaults._recipes(design.settings["recipe_version"])["continuous"]
-    monkeypatch.setitem(recipe, "gamma", 0.5)
+    monkeypatch.setitem(recipe, "gae_lambda", 0.5)
     monkeypatch.setitem(recipe, "t_max", 3)
     first, second = before.splitlines()
-    assert sweep_here("--resume s --print-commands")[1].splitlines() == [f"{first} --gamma=0.98", second]
+    assert sweep_here("--resume s --print-commands")[1].splitlines() == [f"{first} --gae-lambda=0.9", second]
 
 
 def test_a_stored_sweep_of_format_2_gives_its_trials(sweep_here, tmp_path):
