@@ -110,7 +110,10 @@ def test_a_stored_sweep_of_format_2_gives_its_trials(sweep_here, tmp_path):
     shutil.copytree(Path(__file__).parent / "data/sweep-format-2", tmp_path / "s")
     design = Design.read(tmp_path / "s")
     assert [design.resolved[trial.resolved]["recipe"] for trial in design.trials] == ["control", "continuous"]
-    assert "--env=Pendulum-v1" in sweep_here("--resume s --print-commands")[1]
+    cart_pole, pendulum = (set(line.split()) for line in sweep_here("--resume s --print-commands")[1].splitlines())
+    # It was stored before the penalty on a mean's bounds was a setting, so its trials must go without.
+    assert {"--env=Pendulum-v1", "--gamma=0.98", "--bounds-weight=0.0"} <= pendulum
+    assert "--bounds-weight=0.0" not in cart_pole
 
 
 @pytest.mark.slow

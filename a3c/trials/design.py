@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from a3c.config import SETTINGS, Config, canonical, flag, parse_settings
-from a3c.config.defaults import recipe_settings
+from a3c.config.defaults import recipe_settings, with_older_values
 from a3c.config.values import read, refuse_grouped_digits
 from a3c.errors import BadInput
 from a3c.store.files import replace_file
@@ -48,6 +48,7 @@ class Design:
         settings = self.named(trial)
         if stored := self.resolved.get(trial.resolved):
             today = unnamed_settings(settings, stored["recipe"])
+            stored = with_older_values(stored)
             settings |= {name: value for name, value in stored.items() if value != today.get(name, value)}
         if limit := settings.pop("time_limit", None):  # which is for one launch, and a trial may take several
             settings["time_budget"] = min(limit, settings.get("time_budget") or limit)
