@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from a3c.cli import Arguments, check_output, run_command
 from a3c.cli.agent_flags import add_agent, load_agent
+from a3c.cli.command import writing
 from a3c.config import values
 from a3c.errors import BadInput, require_extra
+from a3c.store.files import replace_file
 
 if TYPE_CHECKING:
     from a3c.evaluation.agent import Agent
@@ -32,10 +34,12 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
 def _play(options: argparse.Namespace) -> None:
     file = check_output(options.video or _new_name(Path(options.agent).resolve().stem), (".mp4", ".gif"))
     require_extra("video", "av", "PIL")
-    from a3c.evaluation.video import write_video
+    from a3c.evaluation.video import video_bytes
 
     game = _Game(load_agent(options), options)
-    write_video(file, game.frames(), game.fps)
+    video = video_bytes(game.frames(), game.fps, file.suffix)
+    with writing(file):
+        replace_file(file, video)
     print(f"{file}: score {game.score:,g} in {game.steps:,} steps{'' if game.over else ', cut at --length'}")
 
 
@@ -54,12 +58,11 @@ class _Game:
 
     def frames(self) -> Iterator[Any]:
         from a3c.user_code import blame
-        from envs.masks import MaskReader
 
         agent, options = self._agent, self._options
         with self._env as env:
             observation, info = env.reset(seed=options.seed)
-            masks = MaskReader(env, agent.config.action_mask, agent.spec.choices) if agent.spec.masked else None
+            masks = agent.mask_reader(env)
             agent.reset(options.seed)
             while True:
                 if self.steps % options.speed == 0 or self.over:

@@ -13,7 +13,7 @@ from PIL import Image, ImageSequence
 import a3c
 from a3c import play, plot
 from a3c.config.files import to_toml
-from a3c.evaluation.video import write_video
+from a3c.evaluation.video import video_bytes
 
 
 @pytest.fixture
@@ -128,7 +128,8 @@ def test_a_full_disk_is_named(runs, tmp_path, capsys):
 
 @pytest.mark.parametrize("fps", [15, 60, 125])
 def test_a_gif_plays_at_its_true_speed(tmp_path, fps):
-    write_video(tmp_path / "a.gif", (np.full((8, 8, 3), shade, np.uint8) for shade in range(2 * fps)), fps)
+    frames = (np.full((8, 8, 3), shade, np.uint8) for shade in range(2 * fps))
+    (tmp_path / "a.gif").write_bytes(video_bytes(frames, fps, ".gif"))
     with Image.open(tmp_path / "a.gif") as gif:
         durations = [frame.info["duration"] for frame in ImageSequence.Iterator(gif)]
     assert (sum(durations), min(durations) >= 20) == (pytest.approx(2000, abs=20), True)

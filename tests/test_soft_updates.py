@@ -15,6 +15,7 @@ from a3c.engines.native.loading import instruction_sets
 from a3c.engines.native.perceptrons import on_kernels
 from a3c.models import Network
 from a3c.models.critics import Critics
+from a3c.models.model import trained_parameters
 from a3c.parity import compare
 from a3c.trainers.descent import Descent, NotFinite
 from a3c.trainers.lac import LAC, lyapunov
@@ -126,18 +127,19 @@ def test_the_kernels_give_autograds_outputs_and_gradients(seed):
 
 
 @pytest.mark.usefixtures("each_instruction_set")
-@pytest.mark.parametrize("eps_before_correction", [False, True])
-def test_the_fused_pass_is_adam_then_a_copy_then_polyak(eps_before_correction):
+@pytest.mark.parametrize(("eps_before_correction", "frozen_bias"), [(False, False), (True, False), (False, True)])
+def test_the_fused_pass_is_adam_then_a_copy_then_polyak(eps_before_correction, frozen_bias):
     generator = torch.Generator().manual_seed(0)
     network = Network("mlp", (5,), 3, hidden=[19])
+    network.affine_maps()[0][1].requires_grad_(not frozen_bias)
     plain, local, target, average = (copy.deepcopy(network) for _ in range(4))
     rule = {"lr": 0.01, "betas": (0.8, 0.9), "eps": 0.01, "eps_before_correction": eps_before_correction}
-    optimizer, reference = SharedAdam(network.parameters(), **rule), SharedAdam(plain.parameters(), **rule)
+    optimizer, reference = (SharedAdam(trained_parameters(each), **rule) for each in (network, plain))
     fused = FusedAdam(optimizer, local, target, tau=0.25)
     for _ in range(5):
-        gradients = [torch.randn(parameter.shape, generator=generator) for parameter in network.parameters()]
+        gradients = [torch.randn(parameter.shape, generator=generator) for parameter in trained_parameters(network)]
         fused.step(gradients, 0.5)
-        for parameter, gradient in zip(plain.parameters(), gradients, strict=True):
+        for parameter, gradient in zip(trained_parameters(plain), gradients, strict=True):
             parameter.grad = 0.5 * gradient
         reference.step()
         for mean, parameter in zip(average.parameters(), plain.parameters(), strict=True):

@@ -23,7 +23,7 @@ from a3c.tasks.making import emulator_for, make_env
 from a3c.tasks.trial import sample_task
 from a3c.trainers.parts import make_normalisers
 from envs import TaskError
-from envs.masks import allows_an_action, as_mask, mask_in
+from envs.masks import MaskReader, allows_an_action, as_mask, mask_in
 
 # Playing needs nothing that only training had. And ale-py stays the judge, whatever the run's own evaluator played on.
 _FOR_PLAYING = {"train_wrappers": (), "extra_loss": None, "eval_emulator": "ale"}
@@ -63,6 +63,10 @@ class Agent:
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
         """Return the task as evaluation plays it."""
         return make_env(self.config, render_mode)
+
+    def mask_reader(self, env: gymnasium.Env) -> MaskReader | None:
+        """Return what finds the legal actions in an env from `make_env`, or None if the agent uses no masks."""
+        return MaskReader(env, self.config.action_mask, self.spec.choices) if self.spec.masked else None
 
     def reset(self, seed: int | None = None) -> None:
         """Call it when an episode starts: it clears an LSTM's memory. A seed makes the sampled actions repeatable."""

@@ -14,7 +14,6 @@ from a3c.errors import RunFailed
 from a3c.evaluation.agent import Agent, Prediction
 from a3c.evaluation.graph import Graph
 from a3c.user_code import blame
-from envs.masks import MaskReader
 
 _OPSET = 17
 _STEPS = 64
@@ -65,7 +64,7 @@ def _play(agent: Agent, graph: Graph) -> list[_Moment]:
     rng = np.random.default_rng(0)
     moments = []
     with blame(f"playing {agent.config.env}"), agent.make_env() as env:
-        masks = MaskReader(env, agent.config.action_mask, agent.spec.choices) if agent.spec.masked else None
+        masks = agent.mask_reader(env)
         ended = True
         for step in range(_STEPS):
             if ended:

@@ -4,25 +4,19 @@ import io
 import itertools
 from collections.abc import Iterator
 from fractions import Fraction
-from pathlib import Path
 
 import av
 import numpy as np
 from PIL import Image
 
-from a3c.errors import RunFailed
-from a3c.store.files import replace_file
-
 _LEAST_HEIGHT = 400  # players blur a small picture when they enlarge it
 
 
-def write_video(file: Path, frames: Iterator[np.ndarray], fps: float) -> None:
+def video_bytes(frames: Iterator[np.ndarray], fps: float, suffix: str) -> bytes:
     buffer = io.BytesIO()
-    (_write_gif if file.suffix.lower() == ".gif" else _write_mp4)(buffer, frames, fps)
-    try:
-        replace_file(file, buffer.getvalue())
-    except OSError as error:
-        raise RunFailed(f"cannot write {file}: {error.strerror}") from None
+    write = _write_gif if suffix.lower() == ".gif" else _write_mp4
+    write(buffer, frames, fps)
+    return buffer.getvalue()
 
 
 def _write_gif(buffer: io.BytesIO, frames: Iterator[np.ndarray], fps: float) -> None:

@@ -61,3 +61,8 @@ class Model(nn.Module):
         for tensor, view in zip(tensors, flat_like(tensors, shared=True), strict=True):
             tensor.data = view.copy_(tensor.data)
         return self
+
+
+def trained_parameters(module: nn.Module) -> list[Tensor]:
+    """Return the parameters that are not frozen, in the order in which an optimiser holds them."""
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from a3c.errors import BadInput
 from a3c.models.decoding import decode
-from a3c.models.model import Model
+from a3c.models.model import Model, trained_parameters
 from a3c.user_code import blame
 from envs.observations import Observations
 
@@ -109,7 +109,7 @@ class UserModel(Model):
             alone, _ = self(observations[-1:])
             self.tracks_buffers = self._changes_buffers(observations)
         policy = outputs[:, : self.policy_size]
-        if not any(parameter.requires_grad for parameter in self.parameters()):
+        if not trained_parameters(self):
             raise BadInput("the model has no parameter that can be trained")
         if outputs.isnan().any() or not outputs[:, self.policy_size :].isfinite().all():
             raise BadInput("the model's first outputs are NaN or infinite")

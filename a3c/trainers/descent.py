@@ -11,6 +11,7 @@ from a3c.engines.engine import copy_weights
 from a3c.engines.native.adam import FusedAdam, is_plain_adam
 from a3c.engines.native.perceptrons import on_kernels
 from a3c.models import Model
+from a3c.models.model import trained_parameters
 from a3c.trainers.learner import LARGEST_NORM
 from shared_optim import SharedOptimizer, link_grads
 
@@ -44,7 +45,7 @@ class Descent:
         self.optimizer = optimizer
         self._tau = tau
         self._max_norm = max_grad_norm or math.inf
-        self._trained = [parameter for parameter in self.local.parameters() if parameter.requires_grad]
+        self._trained = trained_parameters(self.local)
         self._fused = FusedAdam(optimizer, self.local, target, tau) if native and is_plain_adam(optimizer) else None
         self.terms: Mapping[str, Tensor] = {}
         self.gradients: Sequence[Tensor | None] = [None] * len(self._trained)

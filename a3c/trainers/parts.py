@@ -9,6 +9,7 @@ from torch import nn
 from a3c.algorithms import Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.config import MODEL_FN, Config
 from a3c.models import Model, Moments, Network, Normalisers, UserModel
+from a3c.models.model import trained_parameters
 from a3c.models.normalisers import without_faults
 from a3c.rollouts.rewards import RunningReturns
 from a3c.seeds import Stream, derive_seed
@@ -118,7 +119,7 @@ def _value_bias(config: Config, sample: Sample) -> float:
 
 def make_optimizer(config: Config, model: nn.Module, lr: float | None = None) -> SharedOptimizer:
     lr = config.lr if lr is None else lr
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    trained = trained_parameters(model)
     if config.optimizer == "adam":
         return SharedAdam(
             trained,

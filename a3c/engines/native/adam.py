@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c.engines.native.loading import load_kernels
+from a3c.models.model import trained_parameters
 from shared_optim import SharedAdam, SharedOptimizer
 
 
@@ -33,9 +34,9 @@ class FusedAdam:
         self._group = optimizer.param_groups[0]
         self._tau = tau
         self._parameters: list[Tensor] = self._group["params"]
-        self._local = [parameter for parameter in local.parameters() if parameter.requires_grad]
+        self._local = trained_parameters(local)
         self._step_counts = [optimizer.state[parameter]["step"].numpy() for parameter in self._parameters]
-        targets = list(target.parameters()) if target else [None] * len(self._parameters)
+        targets = trained_parameters(target) if target else [None] * len(self._parameters)
         self._arrays = [
             {
                 "weights": _in_memory_order(shared),

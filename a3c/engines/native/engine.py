@@ -16,6 +16,7 @@ from a3c.engines.native.tape import kernel_view, zeros
 from a3c.engines.native.tower import NativeTower
 from a3c.errors import BadInput
 from a3c.models import Model, Network
+from a3c.models.model import trained_parameters
 from shared_optim import SharedOptimizer, SharedRMSprop
 
 
@@ -217,11 +218,7 @@ class NativeEngine:
 
 
 def _holds_just(optimizer: SharedOptimizer, network: Network) -> bool:
-    return list(map(id, optimizer.param_groups[0]["params"])) == list(map(id, _trained(network)))
-
-
-def _trained(network: Network) -> list[Tensor]:
-    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+    return list(map(id, optimizer.param_groups[0]["params"])) == list(map(id, trained_parameters(network)))
 
 
 def _shared_arrays(network: Network, optimizer: SharedOptimizer) -> list[dict[str, np.ndarray]]:
@@ -229,7 +226,7 @@ def _shared_arrays(network: Network, optimizer: SharedOptimizer) -> list[dict[st
 
     The list is empty unless the optimiser keeps such statistics for the whole network.
     """
-    if not all("square_avg" in optimizer.state.get(parameter, {}) for parameter in _trained(network)):
+    if not all("square_avg" in optimizer.state.get(parameter, {}) for parameter in trained_parameters(network)):
         return []
 
     def squares(parameter: Tensor) -> Tensor:
