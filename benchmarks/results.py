@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import os
 import statistics
 import subprocess
@@ -12,17 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from a3c.store.files import read_rows
+from a3c.trials.atari_scores import ATARI_5, atari_5, human_normalised
 from a3c.wording import score_text
 
 GAMES = 100
-# Aitchison et al. 2022 (arXiv 2210.02019): each game's weight. Random and human scores are those of DeepMind's DQN Zoo.
-ATARI_5 = {
-    "BattleZone": (0.3820, 2360.0, 37187.5),
-    "NameThisGame": (0.3108, 2292.3, 8049.0),
-    "Phoenix": (0.1241, 761.4, 7242.6),
-    "Qbert": (0.0805, 163.9, 13455.0),
-    "DoubleDunk": (0.0679, -18.6, -16.4),
-}
+ATARI_5_IDS = {game: game.title().replace("_", "") for game in ATARI_5}
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ TABLES = {
     "breakout": [Row("Breakout")],
     "breakout-16": [Row("Breakout", "--workers 16", seeds=1)],
     "pong": [Row("Pong", f"--target-score 18 --workers {workers}", scored=False) for workers in (2, 16)],
-    "atari-5": [Row(game, "--steps 10M", seeds=1) for game in ATARI_5],
+    "atari-5": [Row(env, "--steps 10M", seeds=1) for env in ATARI_5_IDS.values()],
     "deepmind": [Row("Breakout", "--recipe deepmind", seeds=1)],
     "control": [
         Row(env, f"--target-score {target}", seeds=5)
@@ -86,15 +79,6 @@ def score(row: Row, folder: Path) -> float:
     return json.loads(kept.read_bytes())["mean"]
 
 
-def atari_5(scores: dict[str, float]) -> float:
-    """An estimate of the median human-normalised score over 57 games, in per cent."""
-    exponent = 0.0
-    for game, (weight, random, human) in ATARI_5.items():
-        normalised = 100 * (scores[game] - random) / (human - random)
-        exponent += weight * math.log10(1 + max(normalised, 0))
-    return 10**exponent - 1
-
-
 def print_row(row: Row, folders: list[Path]) -> None:
     ends = [list(read_rows(folder / "progress.jsonl"))[-1] for folder in folders]
     cells = [
@@ -127,7 +111,8 @@ def main() -> None:
     for row in folders:
         print_row(row, folders[row])
     if options.table == "atari-5":
-        print(f"\nAtari-5: {atari_5(medians):.1f}")
+        normalised = {game: human_normalised(game, medians[env]) for game, env in ATARI_5_IDS.items()}
+        print(f"\nAtari-5: {atari_5(normalised):.1f}")
 
 
 if __name__ == "__main__":
