@@ -1,5 +1,6 @@
 """One launch of a run, from the first checkpoint to the last."""
 
+import shlex
 from collections.abc import Callable
 from functools import partial
 from typing import Protocol
@@ -197,7 +198,12 @@ class Supervisor:
         deadline = self._stopwatch.read() + limit
         while scoring.busy and not self._stop.signal:
             if self._stopwatch.read() > deadline:
-                self._display.warn("the last evaluation did not finish: use a3c.evaluate, or raise --final-eval-limit")
+                # The folder alone would mean best.pt, which may be far older when games have grown this long.
+                latest = shlex.quote(str(self._launch.folder.path / "latest.pt"))
+                self._display.warn(
+                    "the last evaluation did not finish within --final-eval-limit, so only earlier weights could "
+                    f"become best.pt; score the final ones with: python -m a3c.evaluate {latest}"
+                )
                 return
             self._poll_children()
 
