@@ -64,7 +64,12 @@ class Launch:
             return f"call a3c.run as before, with resume={folder!r} in its Config"
         code |= {"ray": self.config.ray} if self.config.ray else {}
         flags = [word for name, value in code.items() for word in (flag(name), value)]
-        return shlex.join([command_for(Path(sys.executable).name), "-m", "a3c.train", "--resume", folder, *flags])
+        return module_command("a3c.train", "--resume", folder, *flags)
+
+
+def module_command(module: str, *words: str) -> str:
+    """Return a line that the user can paste to run a module with this Python."""
+    return shlex.join([command_for(Path(sys.executable).name), "-m", module, *words])
 
 
 def command_for(program: str) -> str:

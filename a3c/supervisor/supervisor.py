@@ -1,6 +1,5 @@
 """One launch of a run, from the first checkpoint to the last."""
 
-import shlex
 from collections.abc import Callable
 from functools import partial
 from typing import Protocol
@@ -15,7 +14,7 @@ from a3c.store.checkpoint import WINDOW
 from a3c.store.files import Row, read_rows
 from a3c.supervisor.display import Display
 from a3c.supervisor.health import Health
-from a3c.supervisor.launch import Launch
+from a3c.supervisor.launch import Launch, module_command
 from a3c.supervisor.recorder import Recorder
 from a3c.supervisor.result import Result
 from a3c.supervisor.scoring import Scoring
@@ -199,10 +198,10 @@ class Supervisor:
         while scoring.busy and not self._stop.signal:
             if self._stopwatch.read() > deadline:
                 # The folder alone would mean best.pt, which may be far older when games have grown this long.
-                latest = shlex.quote(str(self._launch.folder.path / "latest.pt"))
+                command = module_command("a3c.evaluate", str(self._launch.folder.path / "latest.pt"))
                 self._display.warn(
                     "the last evaluation did not finish within --final-eval-limit, so only earlier weights could "
-                    f"become best.pt; score the final ones with: python -m a3c.evaluate {latest}"
+                    f"become best.pt; score the final ones with: {command}"
                 )
                 return
             self._poll_children()
