@@ -39,7 +39,7 @@ TABLES = {
     "breakout-16": [Row("Breakout", "--workers 16", seeds=1)],
     "pong": [Row("Pong", f"--target-score 18 --workers {workers}", scored=False) for workers in (2, 16)],
     "atari-5": [Row(env, "--steps 10M", seeds=1) for env in ATARI_5_IDS.values()],
-    "deepmind": [Row("Breakout", "--recipe deepmind", seeds=1)],
+    "deepmind": [Row("Breakout", "--recipe deepmind --eval-every 0", seeds=1)],
     "control": [
         Row(env, f"--target-score {target}", seeds=5)
         for env, target in {
