@@ -24,7 +24,7 @@ _CHANGES = {
 
 def add_agent(arguments: Arguments) -> None:
     """Add the AGENT argument, and the flags that change how it plays."""
-    shipped = "breakout-2, breakout or pong"
+    shipped = "breakout-2, breakout-deepmind, breakout or pong"
     about = f"a run's folder (its best.pt, else its latest.pt), a checkpoint file, or a shipped agent: {shipped}"
     arguments.add_argument("agent", help=about)
     for name, about in _CHANGES.items():
