@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from a3c.errors import BadInput
 from a3c.store.checkpoint import Checkpoint
+from a3c.store.files import read_rows
 
 SHIPPED = Path(__file__).parent.parent / "agents"
+MOST_UNSCORED = 0.25  # the share of a run that may follow its last evaluation before best.pt gets a warning
 
 
 class SavedAgent(NamedTuple):
@@ -19,11 +21,26 @@ def read_agent(name: str | Path) -> SavedAgent:
     """Of a folder, take best.pt; or latest.pt, if that is missing or damaged."""
     first, *others = _candidates(name)
     try:
-        return SavedAgent(first, Checkpoint.read(first), [])
+        return SavedAgent(first, Checkpoint.read(first), _outdated(first) if others else [])
     except BadInput as error:
         if not others:
             raise
         return SavedAgent(others[0], Checkpoint.read(others[0]), [f"{error}; using {others[0].name} instead"])
+
+
+def _outdated(best: Path) -> list[str]:
+    """Evaluations stop finishing when games grow very long, which leaves an early agent as the best."""
+    scored, trained = (_last_step(best.with_name(log)) for log in ("evals.jsonl", "progress.jsonl"))
+    if not 0 < scored < (1 - MOST_UNSCORED) * trained:
+        return []
+    return [
+        f"best.pt is the best of only the first {scored:,} steps of {trained:,}, since no later evaluation finished; "
+        f"the last weights are in {best.with_name('latest.pt')}"
+    ]
+
+
+def _last_step(log: Path) -> int:
+    return max((row["steps"] for row in read_rows(log) if isinstance(row.get("steps"), int)), default=0)
 
 
 def _candidates(name: str | Path) -> list[Path]:
