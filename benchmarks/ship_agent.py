@@ -4,8 +4,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from a3c.store.agents import SHIPPED
 from a3c.store.checkpoint import Checkpoint
+from a3c.store.shipped import SHIPPED
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -142,7 +142,7 @@ def test_a_gif_plays_at_its_true_speed(tmp_path, fps):
         (plot, "runs --group-by gama", "the nearest is --gamma"),
         (plot, "runs --out p.doc", "end its name with .png"),
         (play, "pong --video no/folder.mp4", "cannot write"),
-        (play, "pang", "the shipped agents are breakout-2, breakout-deepmind, breakout, pong"),
+        (play, "pang", "the shipped agents are breakout, breakout-2, breakout-deepmind, pong, pong-2"),
     ],
 )
 def test_bad_input(runs, capsys, command, line, cause):
@@ -151,7 +151,8 @@ def test_bad_input(runs, capsys, command, line, cause):
 
 
 @pytest.mark.parametrize(
-    ("agent", "suffix"), [("pong", "mp4"), ("breakout", "gif"), ("breakout-2", "mp4"), ("breakout-deepmind", "mp4")]
+    ("agent", "suffix"),
+    [("pong", "mp4"), ("pong-2", "mp4"), ("breakout", "gif"), ("breakout-2", "mp4"), ("breakout-deepmind", "mp4")],
 )
 def test_a_shipped_agent_is_recorded_playing_well(tmp_path, capsys, agent, suffix):
     file = tmp_path / f"game.{suffix}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from a3c.cli.arguments import Arguments
 from a3c.config import SETTINGS, flag
+from a3c.store.shipped import shipped_agents
 
 if TYPE_CHECKING:
     from a3c.evaluation.agent import Agent
@@ -24,7 +25,7 @@ _CHANGES = {
 
 def add_agent(arguments: Arguments) -> None:
     """Add the AGENT argument, and the flags that change how it plays."""
-    shipped = "breakout-2, breakout-deepmind, breakout or pong"
+    shipped = ", ".join(shipped_agents())
     about = f"a run's folder (its best.pt, else its latest.pt), a checkpoint file, or a shipped agent: {shipped}"
     arguments.add_argument("agent", help=about)
     for name, about in _CHANGES.items():

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from a3c.errors import BadInput
 from a3c.store.checkpoint import Checkpoint
 from a3c.store.files import read_rows
+from a3c.store.shipped import shipped_agents
 
-SHIPPED = Path(__file__).parent.parent / "agents"
 MOST_UNSCORED = 0.25  # the share of a run that may follow its last evaluation before best.pt gets a warning
 
 
@@ -46,7 +46,7 @@ def _last_step(log: Path) -> int:
 def _candidates(name: str | Path) -> list[Path]:
     source = Path(name).expanduser()
     if not source.exists():
-        shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.pt"))}
+        shipped = shipped_agents()
         if str(name).lower() not in shipped:
             raise BadInput(
                 f"there is no run folder or checkpoint {source}; the shipped agents are {', '.join(shipped)}"
