@@ -112,15 +112,16 @@ def test_the_papers_recipe_fits_the_machine_and_keeps_16_lanes(limits, lanes, pi
 @pytest.mark.parametrize(
     ("settings", "lanes"),
     [
-        ({}, (8,) * 16),
-        ({"workers": 3}, (8, 8, 8)),
+        ({}, (2,) * 16),
+        ({"workers": 3}, (6, 5, 5)),
+        ({"workers": 12}, (2,) * 12),
         ({"workers": 1}, (16,)),
         ({"workers": 16, "actor_learners": 16}, (1,) * 16),
         ({"workers": 16, "envs_per_worker": 1}, (1,) * 16),
         ({"workers": 16, "recipe_version": 1}, (1,) * 16),
     ],
 )
-def test_the_fast_recipe_gives_each_worker_8_lanes_unless_a_number_is_named(settings, lanes):
+def test_the_fast_recipe_gives_each_worker_2_lanes_at_least_unless_a_number_is_named(settings, lanes):
     fitted = plan({}, **settings)
     assert (fitted.lanes, fitted.notices) == (lanes, ())
 
