@@ -34,7 +34,7 @@ def _outdated(best: Path) -> list[str]:
     if not 0 < scored < (1 - MOST_UNSCORED) * trained:
         return []
     return [
-        f"best.pt is the best of only the first {scored:,} steps of {trained:,}, since no later evaluation finished; "
+        f"best.pt is the best of only the first {scored:,} steps of {trained:,}, since no later weights were scored; "
         f"the last weights are in {best.with_name('latest.pt')}"
     ]
 

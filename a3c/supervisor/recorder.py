@@ -110,7 +110,7 @@ class Recorder:
         self._folder.events.scalars(steps, {"episode_score/evaluation": mean} | tagged)
         best = self.best_mean is None or mean >= self.best_mean
         line = f"evaluation at {steps:,} steps: {score_text(mean)} over {len(scores)} episodes"
-        self._display.say(f"{line}, the best" if best else line)
+        self._display.say(f"{line}, the best" if best and mean != self.best_mean else line)
         if best:
             self.best_mean, self._unsaved_best = mean, replace(snapshot, evaluation=row)
         if best or steps > self._saved_steps:  # latest.pt is never behind a score, so a resume keeps them all

@@ -73,6 +73,6 @@ def _remedies(config: Config) -> str:
         "epsilon_steps": "more --epsilon-steps",
         "target_entropy": "a higher --target-entropy",
     }
-    remedies = [remedy for name, remedy in exploring.items() if name in config.trainer.settings]
-    remedies += ["another --lr", "more --steps"]
-    return f"try {', '.join(remedies)}, or a reward for getting nearer to the goal through --train-wrappers"
+    changes = ["a reward for getting nearer to the goal (--train-wrappers)"]
+    changes += [remedy for name, remedy in exploring.items() if name in config.trainer.settings]
+    return f"go on with more --steps, or start again with {', '.join(changes)} or another --lr"
