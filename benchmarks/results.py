@@ -34,10 +34,29 @@ class Row:
         return [parent / name / f"seed-{seed}" for seed in range(self.seeds)]
 
 
+def with_both_recipe_versions(tasks: dict[str, str], *, seeds: int, scored: bool = True) -> list[Row]:
+    """Rows for today's defaults and for release 0.1's, given each task's flags."""
+    return [
+        Row(env, f"{flags} --recipe-version {version}", seeds, scored)
+        for env, flags in tasks.items()
+        for version in (2, 1)
+    ]
+
+
+MINATAR = "--model small --steps 300k --eval-every 0"
+MINIGRID = "--observation-keys image --model small --steps 150k --eval-every 0"
+DOOM = (
+    "--env-kwargs frame_skip=4,screen_resolution=RES_160X120 --observation-keys screen --resize 45x60 "
+    "--subtract-background --pixel-scale 4 --steps 100k --eval-every 0"
+)
+
 TABLES = {
     "breakout": [Row("Breakout")],
     "breakout-16": [Row("Breakout", "--workers 16", seeds=1)],
     "pong": [Row("Pong", f"--target-score 18 --workers {workers}", scored=False) for workers in (2, 16)],
+    "screening": with_both_recipe_versions(
+        dict.fromkeys(("SpaceInvaders", "MsPacman"), "--steps 2M --eval-every 0"), seeds=2, scored=False
+    ),
     "atari-5": [Row(env, "--steps 10M", seeds=1) for env in ATARI_5_IDS.values()],
     "deepmind": [Row("Breakout", "--recipe deepmind --eval-every 0", seeds=1)],
     "control": [
@@ -55,11 +74,21 @@ TABLES = {
         Row("FrozenLake8x8-v1", "--target-score 0.7"),
         Row("CliffWalkingSlippery-v1", "--target-score -80"),
     ],
-    "held-out-continuous": [
-        Row(env, f"--steps 300k --recipe-version {version}", seeds=1)
-        for env in ("LunarLanderContinuous-v3", "Pusher-v5", "Swimmer-v5")
-        for version in (2, 1)
-    ],
+    "held-out-continuous": with_both_recipe_versions(
+        dict.fromkeys(("LunarLanderContinuous-v3", "Pusher-v5", "Swimmer-v5"), "--steps 300k"), seeds=1
+    ),
+    "pixels": with_both_recipe_versions(
+        {
+            "minatar.gym:MinAtar/Breakout-v1": MINATAR,
+            "minatar.gym:MinAtar/SpaceInvaders-v1": MINATAR,
+            "minigrid:MiniGrid-DoorKey-6x6-v0": MINIGRID,
+            "vizdoom.gymnasium_wrapper:VizdoomBasic-v1": DOOM,
+        },
+        seeds=2,
+    ),
+    "held-out-pixels": with_both_recipe_versions(
+        {"minatar.gym:MinAtar/Asterix-v1": MINATAR, "minigrid:MiniGrid-LavaGapS6-v0": MINIGRID}, seeds=2
+    ),
     "mujoco": [Row(env, "--time-budget 3m") for env in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")],
 }
 
