@@ -34,15 +34,14 @@ class Row:
         return [parent / name / f"seed-{seed}" for seed in range(self.seeds)]
 
 
-def with_both_recipe_versions(tasks: dict[str, str], *, seeds: int, scored: bool = True) -> list[Row]:
+def with_both_recipe_versions(tasks: dict[str, str], *, seeds: int) -> list[Row]:
     """Rows for today's defaults and for release 0.1's, given each task's flags."""
     return [
-        Row(env, f"{flags} --recipe-version {version}", seeds, scored)
-        for env, flags in tasks.items()
-        for version in (2, 1)
+        Row(env, f"{flags} --recipe-version {version}", seeds) for env, flags in tasks.items() for version in (2, 1)
     ]
 
 
+SCREENED_CHANGES = ("", "--update-per lane --max-grad-norm 40", "--warmup-steps 0 --no-freeze-conv-biases")
 MINATAR = "--model small --steps 300k --eval-every 0"
 MINIGRID = "--observation-keys image --model small --steps 150k --eval-every 0"
 DOOM = (
@@ -54,9 +53,11 @@ TABLES = {
     "breakout": [Row("Breakout")],
     "breakout-16": [Row("Breakout", "--workers 16", seeds=1)],
     "pong": [Row("Pong", f"--target-score 18 --workers {workers}", scored=False) for workers in (2, 16)],
-    "screening": with_both_recipe_versions(
-        dict.fromkeys(("SpaceInvaders", "MsPacman"), "--steps 2M --eval-every 0"), seeds=2, scored=False
-    ),
+    "screening": [
+        Row(env, f"--steps 2M --eval-every 0 {change}", seeds=2, scored=False)
+        for change in SCREENED_CHANGES
+        for env in ("SpaceInvaders", "MsPacman", "Breakout", "Pong")
+    ],
     "atari-5": [Row(env, "--steps 10M", seeds=1) for env in ATARI_5_IDS.values()],
     "deepmind": [Row("Breakout", "--recipe deepmind --eval-every 0", seeds=1)],
     "control": [
