@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released import RELEASE
+from released import RELEASE, command
 
 from a3c import BadInput, Config, sweep
 from a3c.config import RECIPE_VERSION, SETTINGS, defaults, groups, values, with_older_values
@@ -124,6 +124,16 @@ def test_a_sweep_keeps_the_defaults_that_it_started_with(tmp_path, capsys, resto
     assert "--recipe-version=1" in first_trial(*started_with.split(), "--run-dir", tmp_path / "old")
     assert "--hidden=4, 128" in first_trial("--env", "CartPole-v1", "--hidden", "4 128", "--run-dir", tmp_path / "new")
     assert json.loads((tmp_path / "new/sweep.json").read_text())["settings"]["recipe_version"] == RECIPE_VERSION
+
+
+def test_a_run_from_a_released_config_says_that_its_recipe_is_older(tmp_path, capsys, restored_signals):
+    def first_lines(*words):
+        assert command("train", *words, "--workers", 0, "--steps", 100, "--eval-every", 0) == 0
+        return capsys.readouterr().err
+
+    older = f"(version 1; the newest is {RECIPE_VERSION})"
+    assert older in first_lines("--config", RELEASE / "double-dqn/config.toml", "--run-dir", tmp_path / "old")
+    assert "(version" not in first_lines("--env", "CartPole-v1", "--run-dir", tmp_path / "new")
 
 
 def test_version_one_has_neither_the_new_setting_nor_the_new_default(later):
