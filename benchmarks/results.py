@@ -41,7 +41,8 @@ def with_both_recipe_versions(tasks: dict[str, str], *, seeds: int) -> list[Row]
     ]
 
 
-SCREENED_CHANGES = ("", "--update-per lane --max-grad-norm 40", "--warmup-steps 0 --no-freeze-conv-biases")
+PER_LANE = "--update-per lane --max-grad-norm 40"
+SCREENED_CHANGES = ("", PER_LANE, "--warmup-steps 0 --no-freeze-conv-biases")
 MINATAR = "--model small --steps 300k --eval-every 0"
 MINIGRID = "--observation-keys image --model small --steps 150k --eval-every 0"
 DOOM = (
@@ -52,6 +53,7 @@ DOOM = (
 TABLES = {
     "breakout": [Row("Breakout")],
     "breakout-16": [Row("Breakout", "--workers 16", seeds=1)],
+    "breakout-per-lane": [Row("Breakout", PER_LANE, seeds=2)],
     "pong": [Row("Pong", f"--target-score 18 --workers {workers}", scored=False) for workers in (2, 16)],
     "screening": [
         Row(env, f"--steps 2M --eval-every 0 {change}", seeds=2, scored=False)
