@@ -30,7 +30,11 @@ def test_improvement_is_two_standard_errors():
     ("settings", "warning"),
     [
         ({"env": LEARNABLE, "lr": 0}, "close to random play"),
-        ({"env": "MountainCar-v0", "steps": 4000}, "all scored -200.0; go on with more --steps, or start again"),
+        (
+            {"env": "MountainCar-v0", "steps": 4000},
+            "all scored -200.0; go on with more --steps, or start again with "
+            "a reward for getting nearer to the goal (--train-wrappers), a higher --entropy-weight or another --lr",
+        ),
         ({"env": "MountainCar-v0", "steps": 4000, "algorithm": "sarsa"}, "more --epsilon-steps or another --lr"),
         ({"env_fn": endless}, "no episode has ended"),
     ],
