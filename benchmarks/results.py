@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from a3c.config import RECIPE_VERSION
 from a3c.store.files import read_rows
 from a3c.trials.atari_scores import ATARI_5, atari_5, human_normalised
 from a3c.wording import score_text
@@ -37,7 +38,9 @@ class Row:
 def with_both_recipe_versions(tasks: dict[str, str], *, seeds: int) -> list[Row]:
     """Rows for today's defaults and for release 0.1's, given each task's flags."""
     return [
-        Row(env, f"{flags} --recipe-version {version}", seeds) for env, flags in tasks.items() for version in (2, 1)
+        Row(env, f"{flags} --recipe-version {version}", seeds)
+        for env, flags in tasks.items()
+        for version in (RECIPE_VERSION, 1)
     ]
 
 
