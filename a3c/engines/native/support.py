@@ -29,7 +29,7 @@ def why_not_native(model: Model) -> str | None:
     if not isinstance(model, Network):
         return "the kernels run only the built-in networks"
     if not instruction_sets():
-        return "the C kernels were not built (install gcc and Python's headers, then this package again)"
+        return "the C kernels were not built (install gcc or clang and Python's headers, then this package again)"
     return next(_obstacles(model), None)
 
 
