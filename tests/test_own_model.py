@@ -70,6 +70,38 @@ def test_images_arrive_as_floats_with_channels_first():
     assert rig.learn(rig.collect(), 1e-3)["updates"] == 1
 
 
+class Watching(nn.Module):
+    def __init__(self, _, policy_size):
+        super().__init__()
+        self.conv, self.head = nn.Conv2d(4, 2, 9, 9), nn.LazyLinear(policy_size + 1)
+
+    def forward(self, x):
+        self.seen = x.movedim(-1, 1) if x.shape[-1] == 4 else x
+        y = self.head(self.conv(self.seen).flatten(1))
+        return y[:, :-1], y[:, -1]
+
+
+class WatchingItsSpace(Watching):
+    wants_space = True
+
+
+@pytest.mark.parametrize(("model_fn", "version"), [(Watching, 3), (WatchingItsSpace, 3), (Watching, 2)])
+def test_the_input_stage_is_the_runs_and_a_stored_run_keeps_its_own(tmp_path, model_fn, version):
+    run_here(tmp_path, env="Pong", model_fn=model_fn, recipe_version=version, steps=80, envs_per_worker=2)
+    saved = torch.load(tmp_path / "latest.pt", weights_only=True)
+    assert saved["model"].keys() == {"conv.weight", "conv.bias", "head.weight", "head.bias"}
+    if version == 3:
+        assert saved["background"].median() == 87  # the grey of Pong's court
+        saved["background"].fill_(100)  # which no new sample of the game would give
+        torch.save(saved, tmp_path / "latest.pt")
+    agent = a3c.load(tmp_path / "latest.pt", model_fn=model_fn)
+    screen = torch.randint(256, (84, 84, 4), generator=torch.Generator().manual_seed(0))
+    agent.act(screen.byte().numpy())
+    expected = (screen - 100).abs() * 4 / 255 if version == 3 else screen / 255
+    torch.testing.assert_close(agent.model.module.seen[0], expected.movedim(-1, 0))
+    assert agent.model.module.conv.bias.requires_grad == (version == 2)
+
+
 def ending_with(finish):
     return lambda *sizes: Mine(*sizes, finish)
 

@@ -41,6 +41,7 @@ class TaskNeed:
 
 ITS_ALGORITHM = AlgorithmNeed()
 BUILT_IN_MODEL = Need("a built-in model", lambda config: not config.has_own_model)
+PREPARED_MODEL = Need("a built-in model, or --recipe-version 3", lambda config: not config.leaves_own_model_bare)
 NAMED_GAME = Need("an Atari game that --env names", lambda config: config.named_game)
 NO_NAMED_GAME = Need("a task other than a plain Atari game", lambda config: not config.protocol)
 OWN_TRAINER = Need("--algorithm module:Trainer", lambda config: config.has_own_trainer)

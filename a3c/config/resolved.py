@@ -162,6 +162,11 @@ class Config(Settings):
         return self.model not in MODELS
 
     @property
+    def leaves_own_model_bare(self) -> bool:
+        """Before version 3, a user's model got no background, pixel scale or frozen biases, whatever was stored."""
+        return self.has_own_model and self.recipe_version < 3
+
+    @property
     def trainer(self) -> "type[Trainer]":
         """The algorithm's trainer. Asking for it loads torch."""
         if not self.has_own_trainer:

@@ -16,7 +16,7 @@ from a3c.errors import BadInput
 
 RECIPES = Path(__file__).parent / "recipes"
 RECIPE_NAMES = sorted(file.stem for file in RECIPES.glob("*.toml"))
-RECIPE_VERSION = 2  # of the files in RECIPES; each earlier version is one file in its folder `released`
+RECIPE_VERSION = 3  # of the files in RECIPES; each earlier version is one file in its folder `released`
 MODELS = ("paper", "nature", "small", "mlp")
 ENV_FN, MODEL_FN = "<env_fn>", "<model_fn>"  # what a run saves in place of the user's functions
 FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists", "ray")  # they say where a run is, so it does not save them
@@ -125,10 +125,10 @@ class Settings:
         switch, needs=[needs.NO_BYTE_IMAGES])
     subtract_background: bool = groups.INPUTS.fixed(
         "subtract from each pixel of an image the median that it has in random play",
-        switch, needs=[needs.BUILT_IN_MODEL, needs.BYTE_IMAGES])
+        switch, needs=[needs.PREPARED_MODEL, needs.BYTE_IMAGES])
     pixel_scale: float = groups.INPUTS.fixed(
         "the input to the network that a pixel value of 255 becomes",
-        real("(0, 255]"), needs=[needs.BUILT_IN_MODEL, needs.BYTE_IMAGES])
+        real("(0, 255]"), needs=[needs.PREPARED_MODEL, needs.BYTE_IMAGES])
 
     atari_pipeline: str = groups.ATARI.fixed(
         "whether a wrapped game gets DeepMind's preprocessing: on, off, or auto to find out whether it needs it",
@@ -166,7 +166,7 @@ class Settings:
         choice("uniform", "he"), needs=[needs.BUILT_IN_MODEL])
     freeze_conv_biases: bool = groups.MODEL.fixed(
         "keep the biases of the convolutions at their first values, since stale gradients make them swing",
-        switch, default=False, before=False, needs=[needs.BUILT_IN_MODEL, needs.IMAGES])
+        switch, default=False, before=False, needs=[needs.PREPARED_MODEL, needs.IMAGES])
 
     algorithm: str = groups.LEARNING.fixed(
         f"the learning algorithm: {', '.join(algorithms.TRAINERS)}, or your own as module:Trainer",

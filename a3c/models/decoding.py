@@ -29,8 +29,7 @@ def _leaf(part: Part, columns: Tensor) -> Tensor:
     space = part.space
     if part.axes:
         image = columns.reshape(-1, *(space.shape[axis] for axis in part.axes))
-        image = image.permute(0, *(1 + np.argsort(part.axes)).tolist()).contiguous()
-        return image / 255 if image.dtype == torch.uint8 else image.clone()
+        return image.permute(0, *(1 + np.argsort(part.axes)).tolist()).clone(memory_format=torch.contiguous_format)
     values = columns[:, 0, 0] if columns.dim() == 4 else columns  # beside an image, it is a constant plane
     if isinstance(space, spaces.Discrete):
         return values.argmax(1) + int(space.start)

@@ -12,12 +12,35 @@ class Model(nn.Module):
     """Maps observations [N, *input_shape] and a state [N, state_size] to outputs [N, outputs] and the next state.
 
     A feed-forward model's state has size 0. An episode starts from a state of zeros.
+
+    The run's input stage stands in front of every model. Floats come standardised and go in as they are. Bytes become
+    each pixel's distance from `background`, where there is one, scaled so that 255 is `pixel_scale`.
     """
 
     input_shape: tuple[int, ...]
     state_size: int
+    background: Tensor | None
+    pixel_unit: float | None  # what a byte of 1 becomes; None for inputs that are floats
     has_extras = False
     tracks_buffers = False  # whether a pass in training mode changes its buffers, as batch normalisation does
+
+    def set_input_stage(self, input_shape: tuple[int, ...], pixel_scale: float | None, with_background: bool) -> None:
+        self.input_shape = input_shape
+        self.pixel_unit = None if pixel_scale is None else pixel_scale / 255
+        self.register_buffer("background", torch.zeros(input_shape, dtype=torch.uint8) if with_background else None)
+
+    def inputs(self, observations: Tensor) -> Tensor:
+        """What the first layer gets, with channels still last."""
+        x = observations if observations.is_floating_point() else observations.float()
+        if self.background is not None:
+            x = (x - self.background).abs()
+        return x if self.pixel_unit is None else x * self.pixel_unit
+
+    def freeze_conv_biases(self) -> None:
+        """A bias moves every position of an image at once, so a step that suits a weight is far too long for it."""
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d) and module.bias is not None:
+                module.bias.requires_grad_(False)
 
     def encode(self, observations: Tensor) -> Tensor:
         """The part that needs no state, and so can take a whole rollout at once."""

@@ -113,13 +113,7 @@ class Tower(nn.Module):
 
 
 class Network(Tower, Model):
-    """A tower, and with `separate_critic` a second one that gives the value.
-
-    Floats go in as they are. Bytes become each pixel's distance from `background`, where there is one, scaled so
-    that 255 is `pixel_scale`.
-    """
-
-    background: Tensor | None
+    """A tower, and with `separate_critic` a second one that gives the value."""
 
     def __init__(
         self,
@@ -137,27 +131,15 @@ class Network(Tower, Model):
         outputs = policy_size + 1 if with_value and not separate_critic else policy_size
         super().__init__(architecture, input_shape, outputs, hidden, lstm)
         self.critic = Tower(architecture, input_shape, 1, hidden, lstm) if separate_critic else None
-        self.input_shape = input_shape
         self.state_size = sum(2 * tower.lstm.hidden_size for tower in self.towers() if tower.lstm)
-        self.pixel_unit = None if pixel_scale is None else pixel_scale / 255
-        self.register_buffer("background", torch.zeros(input_shape, dtype=torch.uint8) if with_background else None)
+        self.set_input_stage(input_shape, pixel_scale, with_background)
 
     def towers(self) -> list[Tower]:
         """The network's outputs are theirs end to end, and so is its state."""
         return [self, self.critic] if self.critic else [self]
 
-    def freeze_conv_biases(self) -> None:
-        """A bias moves every position of an image at once, so a step that suits a weight is far too long for it."""
-        for tower in self.towers():
-            for conv in tower.convs:
-                conv.get_parameter("bias").requires_grad_(False)
-
     def inputs(self, observations: Tensor) -> Tensor:
-        """What the first layer gets."""
-        x = observations.to(next(self.parameters()).dtype)
-        if self.background is not None:
-            x = (x - self.background).abs()
-        return x if self.pixel_unit is None else x * self.pixel_unit
+        return super().inputs(observations.to(next(self.parameters()).dtype))
 
     def encode(self, observations: Tensor) -> Tensor:
         x = self.inputs(observations)

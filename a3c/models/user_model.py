@@ -27,9 +27,11 @@ class UserModel(Model):
         *,
         with_value: bool,
         encoding: Observations | None = None,  # given, the module gets observations in their own space's shapes
+        pixel_scale: float | None = None,  # None for inputs that are floats
+        with_background: bool = False,
     ) -> None:
         super().__init__()
-        self.input_shape = input_shape
+        self.set_input_stage(input_shape, pixel_scale, with_background)
         self.policy_size = policy_size
         self.with_value = with_value
         self._encoding = encoding
@@ -45,10 +47,10 @@ class UserModel(Model):
         self.eval()
 
     def encode(self, observations: Tensor) -> Tensor:
+        x = self.inputs(observations)
         if self._encoding:
-            return observations
-        x = observations.movedim(observations.dim() - 1, 1).contiguous()  # ONNX takes no negative axis here
-        return x / 255 if x.dtype == torch.uint8 else x.clone()  # the module may write to its input
+            return x
+        return x.movedim(x.dim() - 1, 1).clone(memory_format=torch.contiguous_format)  # the module may write to it
 
     def decide(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         inputs = decode(self._encoding, features) if self._encoding else features

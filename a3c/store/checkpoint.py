@@ -62,6 +62,7 @@ class Checkpoint:
     target: dict[str, Tensor] | None = None  # the Q methods' target network
     networks: dict[str, dict[str, Tensor]] = field(default_factory=dict)  # any others that the trainer shares
     optimizers: dict[str, dict[str, Any]] = field(default_factory=dict)  # any but the model's
+    background: Tensor | None = None  # in front of a user's model; a built-in network's is among its weights
     evaluation: dict[str, Any] | None = None  # in best.pt, the row of evals.jsonl that these weights earned
 
     @classmethod
@@ -71,6 +72,7 @@ class Checkpoint:
         """Copy a run's present state, while its workers go on."""
         networks = {name: _copied(network.saved().state_dict()) for name, network in shared.networks.items()}
         optimizers = {name: _statistics(optimizer) for name, optimizer in shared.optimizers.items()}
+        background = shared.model.background if config.has_own_model else None
         checkpoint = cls(
             settings=config.saved(),
             protocol=asdict(config.protocol) if config.protocol else None,
@@ -78,6 +80,7 @@ class Checkpoint:
             model=networks.pop("model"),
             target=networks.pop("target", None),
             networks=networks,
+            background=None if background is None else background.clone(),
             optimizer=optimizers.pop("model", None),
             optimizers=optimizers,
             normalisers=_copied(normalisers.state_dict()),
@@ -148,6 +151,8 @@ class Checkpoint:
         with _fitting():
             model.saved().load_state_dict(self.weights)
             normalisers.load_state_dict(self.normalisers)
+            if self.background is not None and model.background is not None:
+                model.background.copy_(self.background)
 
     def restore_training(self, shared: SharedState) -> None:
         """Load the other networks, and the optimisers. A target network that was not saved stays as it was made."""

@@ -33,10 +33,10 @@ def _input(launch: Launch) -> str:
     if launch.normalisers.observations:
         stages.append("standardised by a running mean and variance")
     if spec.dtype == "uint8":
-        built_in = isinstance(launch.shared.model, Network)
-        if built_in and config.subtract_background:
+        model = launch.shared.model
+        if model.background is not None:
             stages.append("distance from the background")
-        stages.append(f"scaled to [0, {config.pixel_scale if built_in else 1:g}]")
+        stages.append(f"scaled to [0, {255 * (model.pixel_unit or 1):g}]")
     if spec.is_image and config.has_own_model:
         stages.append("channels first")
     return " > ".join(stages)

@@ -40,6 +40,8 @@ def initialise_from(config: Config, spec: TaskSpec, model: Model, normalisers: N
             f"and this is {config.model} for {spec}"
         )
     model.saved().load_state_dict(weights, strict=False)
+    if same_task and saved.background is not None and model.background is not None:
+        model.background.copy_(saved.background)
 
     statistics = {}
     for name, moments in normalisers.named_children():
@@ -55,10 +57,11 @@ def initialise_from(config: Config, spec: TaskSpec, model: Model, normalisers: N
     notices = [f"taken from {file}: {_listed([*weights, *statistics.values()])}", f"made anew: {_listed(anew)}"]
     if unused := [name for name in saved.weights if name not in ours]:
         notices.append(f"left behind, since this network has no place for them: {_listed(unused)}")
+    before, now = _input_stage(Config.restored(saved.settings)), _input_stage(config)
     for name in _SHAPE_THE_INPUT:
         applies = saved.task.dtype == spec.dtype and (name == "normalize_observations") != (spec.dtype == "uint8")
-        if applies and saved.settings[name] != getattr(config, name):
-            warnings.append(f"{file} was trained with {flag(name)} {saved.settings[name]}, so its inputs differed")
+        if applies and before[name] != now[name]:
+            warnings.append(f"{file} was trained with {flag(name)} {before[name]}, so its inputs differed")
     same_use = saved.task == spec and saved.settings["algorithm"] == config.algorithm
     return Taken(notices, warnings, saved.networks if same_use else {})
 
@@ -72,6 +75,11 @@ def take_other_networks(shared: SharedState, saved: Mapping[str, dict[str, Tenso
             network.load_state_dict(saved[name])
             taken.append(name)
     return [f"also taken, whole: {_listed(taken)}"] if taken else []
+
+
+def _input_stage(config: Config) -> dict[str, object]:
+    stage = {name: getattr(config, name) for name in _SHAPE_THE_INPUT}
+    return stage | {"pixel_scale": 1.0, "subtract_background": False} if config.leaves_own_model_bare else stage
 
 
 def _fitting(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> dict[str, Tensor]:

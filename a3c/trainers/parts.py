@@ -72,37 +72,48 @@ def sample_inputs(sample: Sample, normalisers: Normalisers) -> torch.Tensor:
 def make_model(
     config: Config, sample: Sample, normalisers: Normalisers, policy_size: int, *, with_value: bool
 ) -> Model:
-    """Return the built-in network or the user's model, with its first weights."""
+    """Return the built-in network or the user's model, with its first weights, behind the run's input stage."""
     spec = sample.spec
     seed = derive_seed(config.seed, Stream.WEIGHTS)
-    of_bytes = spec.dtype == "uint8"
+    bare = config.leaves_own_model_bare
+    pixel_scale = None if spec.dtype != "uint8" else 1.0 if bare else config.pixel_scale
+    with_background = spec.dtype == "uint8" and config.subtract_background and not bare
+    model: Model
     with torch.random.fork_rng(devices=[]):  # layers draw their default weights from the caller's stream
         torch.default_generator.manual_seed(seed)
         if config.has_own_model:
             factory = _factory(config)
-            encoding = sample.encoding if _wants_space(factory) else None
-            model = UserModel(factory, spec.shape, policy_size, with_value=with_value, encoding=encoding)
+            model = UserModel(
+                factory,
+                spec.shape,
+                policy_size,
+                with_value=with_value,
+                encoding=sample.encoding if _wants_space(factory) else None,
+                pixel_scale=pixel_scale,
+                with_background=with_background,
+            )
+        else:
+            model = Network(
+                config.model,
+                spec.shape,
+                policy_size,
+                hidden=config.hidden,
+                lstm=config.lstm,
+                with_value=with_value,
+                separate_critic=config.separate_critic and with_value,
+                pixel_scale=pixel_scale,
+                with_background=with_background,
+            )
+            model.initialise(config.init, seed)
+            if with_value:
+                model.towers()[-1].head.bias.data[-1] += _value_bias(config, sample)
+        if model.background is not None:
+            model.background.copy_(torch.from_numpy(sample.observations).median(dim=0).values)
+        if isinstance(model, UserModel):
             model.check(sample_inputs(sample, normalisers)[:7], discrete=bool(spec.choices))
-            return model
-        network = Network(
-            config.model,
-            spec.shape,
-            policy_size,
-            hidden=config.hidden,
-            lstm=config.lstm,
-            with_value=with_value,
-            separate_critic=config.separate_critic and with_value,
-            pixel_scale=config.pixel_scale if of_bytes else None,
-            with_background=config.subtract_background and of_bytes,
-        )
-    network.initialise(config.init, seed)
-    if config.freeze_conv_biases:
-        network.freeze_conv_biases()
-    if with_value:
-        network.towers()[-1].head.bias.data[-1] += _value_bias(config, sample)
-    if network.background is not None:
-        network.background.copy_(torch.from_numpy(sample.observations).median(dim=0).values)
-    return network
+    if config.freeze_conv_biases and not bare:
+        model.freeze_conv_biases()
+    return model
 
 
 def _value_bias(config: Config, sample: Sample) -> float:

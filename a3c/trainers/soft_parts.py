@@ -11,7 +11,6 @@ from torch import Tensor
 
 from a3c.algorithms import Rollout, SquashedGaussian
 from a3c.config import Config
-from a3c.config.settings import RECIPE_VERSION
 from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
 from a3c.models.critics import Critics, Multiplier
@@ -186,7 +185,7 @@ class SoftTrainer(Trainer):
             raise BadInput(f"{name} needs continuous actions, but this task's are discrete: use --algorithm {able}")
         if spec.is_image:
             raise BadInput(f"{name}'s critics take vectors, but this task shows images: use --algorithm a3c or impala")
-        if config.recipe not in ("auto", "continuous") or config.recipe_version < RECIPE_VERSION:
+        if config.recipe not in ("auto", "continuous") or config.recipe_version < 2:
             raise BadInput(
                 f"only today's continuous recipe has defaults for {name}: leave out --recipe and its version"
             )
