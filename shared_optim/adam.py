@@ -20,7 +20,8 @@ class SharedAdam(SharedOptimizer):
         amsgrad: divide by the largest v so far (Reddi et al. 2018).
     """
 
-    _torchs_rule: ClassVar[Group] = {"eps_before_correction": False, "weight_decay": 0.0, "amsgrad": False}
+    _torchs_rule: ClassVar[Group] = {"eps_before_correction": False}
+    _optional: ClassVar[Group] = _torchs_rule | {"weight_decay": 0.0, "amsgrad": False}
 
     def __init__(
         self,
@@ -52,6 +53,10 @@ class SharedAdam(SharedOptimizer):
         if group["amsgrad"]:
             state["max_exp_avg_sq"] = torch.zeros_like(parameter)
         return state
+
+    def _exported(self, state: State, group: Group) -> State:
+        step = state["step"]
+        return state | {"step": step.float() if step < 2**24 else step.double()}  # torch's foreach takes no integer
 
     def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         beta1, beta2 = group["betas"]

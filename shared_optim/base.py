@@ -16,6 +16,8 @@ Group = dict[str, Any]
 State = dict[str, Tensor]
 _TORCHS_OPTIONS = {"weight_decay", "amsgrad", "maximize", "momentum", "nesterov", "centered", "alpha", "betas"}
 _TORCHS_OPTIONS |= {"decoupled_weight_decay"}
+# How torch computes a step. Its optimisers put these into every group, also into one that they load from ours.
+_TORCHS_SWITCHES = {"foreach", "fused", "capturable", "differentiable"}
 _DENORMAL = 5e-324
 
 
@@ -30,8 +32,8 @@ class SharedOptimizer(Optimizer):
     zero_grad = inspect.unwrap(Optimizer.zero_grad)
     _plain_state_dict = inspect.unwrap(Optimizer.state_dict)
     _register_group = inspect.unwrap(Optimizer.add_param_group)
-    # The options that a saved group may lack, at the values that make the rule torch's.
-    _torchs_rule: ClassVar[Group] = {}
+    _torchs_rule: ClassVar[Group] = {}  # the options that torch lacks, at the values that make the rule torch's
+    _optional: ClassVar[Group] = {}  # the options that a saved group may lack
 
     def _check(self, group: Group) -> None:
         raise NotImplementedError
@@ -41,6 +43,14 @@ class SharedOptimizer(Optimizer):
 
     def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         raise NotImplementedError
+
+    def _exported(self, state: State, group: Group) -> State:
+        """Return a parameter's state in the types and units that torch's optimiser expects."""
+        raise NotImplementedError
+
+    def _imported(self, saved: State, group: Group) -> State:
+        """Undo `_exported`. `saved` may also be torch's state, or a plain copy of ours."""
+        return saved
 
     def _share_late_state(self) -> None:
         """Make the state that an option needs which was switched on after the optimiser was built."""
@@ -69,8 +79,10 @@ class SharedOptimizer(Optimizer):
         """Return the state. torch's optimiser of the same name can load it too, and then applies its own rule."""
         self._share_late_state()
         saved = self._plain_state_dict()
-        saved["state"] = {index: {"step": torch.tensor(0.0)} | state for index, state in saved["state"].items()}
-        return saved
+        groups = [_without_switches(group) for group in saved["param_groups"]]
+        group_of = {index: group for group in groups for index in group["params"]}
+        states = {index: self._exported(state, group_of[index]) for index, state in saved["state"].items()}
+        return saved | {"state": states, "param_groups": groups}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Copy saved state, which may be torch's optimiser's, into the shared tensors; or raise, and change nothing.
@@ -90,9 +102,7 @@ class SharedOptimizer(Optimizer):
                 ours = self.state[parameter]
                 # torch makes a parameter's state only at its first step.
                 theirs = state_dict["state"].get(index) or self._initial_state(parameter.detach(), saved_group)
-                theirs = {name: torch.as_tensor(value) for name, value in theirs.items()}
-                if "step" not in ours:
-                    theirs.pop("step", None)
+                theirs = self._imported({name: torch.as_tensor(value) for name, value in theirs.items()}, saved_group)
                 if _shapes(ours) != _shapes(theirs):
                     raise ValueError(
                         f"parameter {index} was saved with the state {_shapes(theirs)} but has {_shapes(ours)} "
@@ -108,7 +118,9 @@ class SharedOptimizer(Optimizer):
             after(self)
 
     def _as_our_group(self, saved: Group) -> Group:
-        group = self._torchs_rule | saved
+        # A group that has been through torch's optimiser still names our options, but torch's rule made its state.
+        rule = self._torchs_rule if "foreach" in saved else {}
+        group = self._optional | _without_switches(saved) | rule
         # torch adds "differentiable" to the defaults of an optimiser that it unpickles.
         if missing := sorted(self.defaults.keys() - group.keys() - {"differentiable"}):
             raise ValueError(f"the saved state is not a {type(self).__name__}'s: it lacks {missing}")
@@ -147,6 +159,10 @@ def _denormals_flushed() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(was_flushing)
+
+
+def _without_switches(group: Group) -> Group:
+    return {name: value for name, value in group.items() if name not in _TORCHS_SWITCHES}
 
 
 def _shapes(state: State) -> dict[str, list[int]]:

@@ -26,12 +26,8 @@ class SharedRMSprop(SharedOptimizer):
         weight_decay: add this times the weights to the gradient, as torch does.
     """
 
-    _torchs_rule: ClassVar[Group] = {
-        "eps_inside_root": False,
-        "initial_square_avg": 0.0,
-        "lr_in_momentum": False,
-        "weight_decay": 0.0,
-    }
+    _torchs_rule: ClassVar[Group] = {"eps_inside_root": False, "initial_square_avg": 0.0, "lr_in_momentum": False}
+    _optional: ClassVar[Group] = _torchs_rule | {"weight_decay": 0.0}
 
     def __init__(
         self,
@@ -74,6 +70,20 @@ class SharedRMSprop(SharedOptimizer):
             state["grad_avg"] = torch.zeros_like(parameter)
         if group["momentum"]:
             state["momentum_buffer"] = torch.zeros_like(parameter)
+        return state
+
+    def _exported(self, state: State, group: Group) -> State:
+        exported = {"step": torch.tensor(0.0)} | state  # torch counts steps, but never reads the count
+        if group["lr_in_momentum"] and "momentum_buffer" in state:
+            # torch's buffer holds no learning rate. Ours goes along, since dividing rounds and lr may be 0.
+            buffer = exported["momentum_times_lr"] = state["momentum_buffer"]
+            exported["momentum_buffer"] = buffer / group["lr"] if group["lr"] else torch.zeros_like(buffer)
+        return exported
+
+    def _imported(self, saved: State, group: Group) -> State:
+        state = {name: value for name, value in saved.items() if name not in ("step", "momentum_times_lr")}
+        if group["lr_in_momentum"] and "momentum_times_lr" in saved:
+            state["momentum_buffer"] = saved["momentum_times_lr"]
         return state
 
     def _share_late_state(self) -> None:

@@ -235,6 +235,49 @@ def test_state_crosses_to_and_from_torchs_optimisers(ours, rule, theirs, options
     assert to_torch or all(tensor.is_shared() for state in target.state.values() for tensor in state.values())
 
 
+@pytest.mark.parametrize("foreach", [False, True])
+@pytest.mark.parametrize(
+    ("ours", "theirs", "options"),
+    [
+        (SharedAdam, torch.optim.Adam, {"amsgrad": True}),
+        (partial(SharedRMSprop, eps_inside_root=False), torch.optim.RMSprop, {"momentum": 0.9, "centered": True}),
+    ],
+)
+def test_a_descent_that_moves_to_torch_and_back_is_one_descent(ours, theirs, options, foreach):
+    def make(kind):
+        return kind([nn.Parameter(torch.ones(3))], lr=0.01, **options)
+
+    source = make(ours)
+    weights = descend(source, range(3))
+    for kind, steps in [(theirs, range(3, 6)), (ours, range(6, 9))]:
+        target = make(kind)
+        target.param_groups[0]["params"][0].data.copy_(weights)
+        target.load_state_dict(copy.deepcopy(source.state_dict()))
+        target.param_groups[0]["foreach"] = foreach
+        source, weights = target, descend(target, steps)
+    torch.testing.assert_close(weights, descend(make(ours), range(9)))
+
+
+@pytest.mark.parametrize("lr", [0.03, 0.0])
+@pytest.mark.parametrize("plain_copy", [False, True])
+def test_its_own_momentum_comes_back_to_the_bit(lr, plain_copy):
+    source, target = (SharedRMSprop([nn.Parameter(torch.ones(3))], lr=0.07, momentum=0.9) for _ in range(2))
+    descend(source, range(3))
+    source.param_groups[0]["lr"] = lr
+    saved = source.state_dict() | ({"state": dict(enumerate(source.state.values()))} if plain_copy else {})
+    assert saved["state"][0]["momentum_buffer"].isfinite().all()
+    target.load_state_dict(saved)
+    torch.testing.assert_close(*(list(each.state.values()) for each in (source, target)), rtol=0, atol=0)
+    assert target.param_groups[0]["lr_in_momentum"]
+
+
+def test_a_step_count_beyond_float32_is_saved_whole():
+    source, target = (SharedAdam([nn.Parameter(torch.ones(3))]) for _ in range(2))
+    next(iter(source.state.values()))["step"].fill_(2**24 + 1)
+    target.load_state_dict(source.state_dict())
+    assert next(iter(target.state.values()))["step"].item() == 2**24 + 1
+
+
 def test_load_hooks_fire():
     optimizer, calls = SharedAdam([nn.Parameter(torch.ones(3))]), []
     optimizer.register_load_state_dict_pre_hook(lambda *_: calls.append("before"))
