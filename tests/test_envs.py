@@ -2,13 +2,16 @@
 
 import os
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
 from ale_py import Action, roms
+from gymnasium import wrappers
+from gymnasium.spaces import Box
 from gymnasium.utils.env_checker import check_env
 
-from envs import AtariEnv, AtariGame, AtariProtocol, TaskError, atari_protocol
+from envs import AtariEnv, AtariGame, AtariProtocol, TaskError, atari_protocol, ensure_pipeline
 from envs.atari import frames
 from envs.atari.game import load_emulator
 
@@ -135,3 +138,53 @@ def test_the_frame_cap_truncates_and_nothing_presses_fire():
 @pytest.mark.parametrize("env_id", ["Pong", "ALE/Breakout-v5"])
 def test_gymnasiums_own_check(env_id):
     check_env(AtariEnv(env_id), skip_render_check=True)
+
+
+@pytest.mark.parametrize("action", [2.9, 2.0, np.float32(1), -1, 6, "1", None, [1], torch.tensor(1.5)])
+def test_only_an_integer_in_range_is_an_action(pong, action):
+    for player in pong:
+        with pytest.raises(ValueError, match="an integer from 0 to 5"):
+            player.step(action)
+
+
+@pytest.mark.parametrize("action", [5, np.uint8(1), np.array(2), torch.tensor(3)])
+def test_an_integer_of_any_type_is_an_action(pong, action):
+    for player in pong:
+        player.step(action)
+
+
+@pytest.fixture(scope="module")
+def pong():
+    players = AtariEnv("Pong"), AtariGame(AtariProtocol("pong"), np.random.default_rng(0))
+    for player in players:
+        player.reset()
+    return players
+
+
+@pytest.mark.parametrize("wrong", [{"frame_skip": 2.5}, {"noop_max": -1}, {"max_frames": 0}, {"sticky_actions": 25}])
+def test_an_impossible_protocol_is_refused(wrong):
+    with pytest.raises(TaskError, match="must be"):
+        AtariProtocol("pong", **wrong)
+
+
+def stacked_by_hand():
+    small = wrappers.TransformObservation(
+        gymnasium.make("ALE/Pong-v5", obs_type="grayscale"), lambda x: x[:84, :84], Box(0, 255, (84, 84), np.uint8)
+    )
+    return wrappers.FrameStackObservation(small, 4)
+
+
+@pytest.mark.parametrize(
+    ("make", "mode"),
+    [
+        (lambda: gymnasium.make("ALE/Pong-v5", obs_type="ram"), "auto"),
+        (lambda: gymnasium.make("ALE/Pong-v5"), "off"),
+        (stacked_by_hand, "auto"),
+    ],
+)
+@pytest.mark.parametrize("noop_max", [0, 3])
+def test_starts_and_the_cut_hold_whatever_the_observations_are(make, mode, noop_max):
+    env = ensure_pipeline(make(), mode, noop_max=noop_max, max_frames=40).env
+    env.reset(seed=0)
+    assert {env.reset()[1]["episode_frame_number"] for _ in range(20)} == set(range(noop_max + 1))
+    assert [env.step(0)[3] for _ in range(10)] == [False] * 9 + [True]

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envs.atari.emulators import choose_emulator, make_atari_lanes
+from envs.atari.game import checked_action
 from envs.atari.names import AtariProtocol, protocol_of
 from envs.lanes import Step
 from envs.task import TaskError
@@ -57,10 +58,8 @@ class AtariEnv(gymnasium.Env):
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._early_reward is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        if not 0 <= action < self._lanes.spec.choices[0]:
-            raise ValueError(f"action {action} is not in {self.action_space}")
         step = self._step
-        self._lanes.step(np.array([int(action)]), step)
+        self._lanes.step(np.array([checked_action(action, self._lanes.spec.choices[0])]), step)
         # What the no-ops earned goes with the first step, so that rewards add up to the game's score.
         reward = step.rewards.item() + self._early_reward
         self._early_reward = 0.0

@@ -1,6 +1,8 @@
 """Atari games on ale-py, behind DeepMind's pipeline."""
 
+import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
@@ -38,6 +40,14 @@ def atari_spec(protocol: AtariProtocol) -> TaskSpec:
     )
 
 
+def checked_action(action: Any, choices: int) -> int:
+    """Return an action of any integer type as an int. Rounding 2.9, or counting -1 from the end, would hide a fault."""
+    with suppress(TypeError):
+        if 0 <= operator.index(action) < choices:
+            return operator.index(action)
+    raise ValueError(f"the action must be an integer from 0 to {choices - 1}, not {action!r}")
+
+
 class AtariGame:
     """A `Task` whose episodes are whole games with the game's own rewards.
 
@@ -69,7 +79,7 @@ class AtariGame:
         return float(reward)
 
     def step(self, action: Any) -> Outcome:
-        ale, frames, button = self.ale, self._frames, self._actions[action]
+        ale, frames, button = self.ale, self._frames, self._actions[checked_action(action, len(self._actions))]
         # A game that is over ignores `act` and keeps its last screen, so an ending inside the skip needs no branch.
         reward = 0
         for _ in range(self.protocol.frame_skip - 1):

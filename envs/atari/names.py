@@ -4,6 +4,7 @@ import difflib
 import re
 import sys
 from dataclasses import dataclass, replace
+from numbers import Integral, Real
 
 import gymnasium
 from ale_py import ALEInterface, LoggerMode, roms
@@ -36,6 +37,14 @@ class AtariProtocol:
     noop_max: int = 30  # a game starts with 0 to this many idle frames
     max_frames: int = 108_000  # a game is cut short here
     full_action_space: bool = False  # every legal action, instead of those that matter in this game
+
+    def __post_init__(self) -> None:
+        for name, least in (("frame_skip", 1), ("noop_max", 0), ("max_frames", 1)):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or not least <= int(value) < 2**31:
+                raise TaskError(f"{name} must be a whole number from {least}, not {value!r}")
+        if not isinstance(self.sticky_actions, Real) or not 0 <= self.sticky_actions <= 1:
+            raise TaskError(f"the chance of sticky actions must be from 0 to 1, not {self.sticky_actions!r}")
 
     def __str__(self) -> str:
         sticky = f"sticky actions {self.sticky_actions:g}" if self.sticky_actions else "no sticky actions"

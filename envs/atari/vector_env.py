@@ -1,5 +1,6 @@
 """Many copies of an Atari game as one Gymnasium vector environment, for a training loop of your own."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -59,7 +60,7 @@ class AtariVectorEnv(VectorEnv):
             raise ValueError(f"reset_mask must be {self.num_envs} booleans")
         for lane, lane_seed in enumerate(self._seeds(seed)):
             if chosen[lane] and lane_seed is not None:
-                self._lanes.reseed(lane, np_random(int(lane_seed))[0])
+                self._lanes.reseed(lane, np_random(operator.index(lane_seed))[0])
         self._restart(chosen)
         return self._step.observations.copy(), self._info(shown=chosen)
 

@@ -4,6 +4,7 @@ What its wrappers have done already is measured, on the emulator's frame count a
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -46,8 +47,20 @@ def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 3
         return Piped(env, stages)
 
     skip, starts_at_random = _measure(env, ale)
+    added = []
+    if starts_at_random:
+        stages.append("its own random starts")
+    elif isinstance(env.unwrapped, RawAtariEnv) and noop_max:
+        env = _wrap_innermost(env, lambda inner: _NoopStart(inner, noop_max))
+        added.append(f"up to {noop_max} no-ops")
+
+    def with_its_own_frames(verdict: str) -> Piped:
+        limited = env if ale is None else _wrap_innermost(env, lambda inner: _FrameLimit(inner, ale, max_frames))
+        words = ", ".join([*added, f"cut at {max_frames:,} frames"])
+        return Piped(limited, [*stages, verdict] if ale is None else [*stages, verdict, words], skip, atari=True)
+
     if mode == "off" or (shape == _RAM and mode == "auto"):
-        return Piped(env, [*stages, f"skip {skip}, no Atari pipeline added"], skip, atari=True)
+        return with_its_own_frames(f"skip {skip}, no Atari pipeline")
     own_skip = _own_skip(env)
     if mode == "auto" and 1 < own_skip < skip:
         raise TaskError(
@@ -57,21 +70,17 @@ def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 3
     one_frame = is_screen or shape in ((84, 84), (84, 84, 1))
     if mode == "auto" and not one_frame:
         if skip > 1 and sorted(shape) in ([4, 84, 84], [1, 4, 84, 84]):
-            return Piped(env, [*stages, f"skip {skip}, 84x84 and stack 4 are there already"], skip, atari=True)
+            return with_its_own_frames(f"skip {skip}, 84x84 and stack 4 are there already")
         raise TaskError(f"cannot tell what has been done to this Atari game's {list(shape)} observations: {_SETTLE}")
     if not isinstance(space, spaces.Box) or len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
         raise TaskError(f"the Atari pipeline takes single grey or RGB frames, not {space}: set --atari-pipeline off")
 
-    added = []
-    if isinstance(env.unwrapped, RawAtariEnv) and noop_max and not starts_at_random:
-        env = _wrap_innermost(env, _NoopStart(env.unwrapped, noop_max))
-        added.append(f"up to {noop_max} no-ops")
     if skip == 1:
         env, skip = _SkipAndMax(env, SKIP), SKIP
         added.append(f"skip {skip}, max of 2")
     elif isinstance(raw := env.unwrapped, RawAtariEnv) and own_skip == skip:
         raw._frameskip = 1  # ALE's own skip drops the flickering sprites, so take it over, below the user's wrappers
-        env = _wrap_innermost(env, _SkipAndMax(raw, skip))
+        env = _wrap_innermost(env, lambda inner: _SkipAndMax(inner, skip))
         added.append(f"max of 2 within the game's skip of {skip}")
     if shape[2:] == (3,):
         added.append("grey")
@@ -143,12 +152,12 @@ def _measure(env: gymnasium.Env, ale: ALEInterface | None) -> tuple[int, bool]:
     return max(1, int(np.diff(counts).max())), len(delays) > 1
 
 
-def _wrap_innermost(env: gymnasium.Env, wrapper: gymnasium.Wrapper) -> gymnasium.Env:
-    """Put `wrapper`, which holds the innermost environment, in that one's place."""
-    *wrappers, _ = layers_of(env)
+def _wrap_innermost(env: gymnasium.Env, wrap: Callable[[Any], gymnasium.Wrapper]) -> gymnasium.Env:
+    """Wrap the innermost environment, below all the wrappers that it has."""
+    *wrappers, game = layers_of(env)
     if not wrappers:
-        return wrapper
-    wrappers[-1].env = wrapper  # type: ignore[attr-defined]
+        return wrap(game)
+    wrappers[-1].env = wrap(game)  # type: ignore[attr-defined]
     return env
 
 
@@ -157,8 +166,8 @@ class _NoopStart(gymnasium.Wrapper):
         super().__init__(env)
         self._game, self._most, self._early_reward = env, most, 0.0
 
-    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        _, info = self.env.reset(**options)
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        _, info = self.env.reset(**kwargs)
         self._early_reward = sum(
             self._game.ale.act(Action.NOOP) for _ in range(self.np_random.integers(self._most + 1))
         )
@@ -168,6 +177,17 @@ class _NoopStart(gymnasium.Wrapper):
         observation, reward, *rest = self.env.step(action)
         reward, self._early_reward = float(reward) + self._early_reward, 0.0
         return observation, reward, *rest  # type: ignore[return-value]
+
+
+class _FrameLimit(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env, ale: ALEInterface, most: int) -> None:
+        super().__init__(env)
+        self._ale, self._most = ale, most
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        cut = not terminated and self._ale.getEpisodeFrameNumber() >= self._most
+        return observation, reward, terminated, truncated or cut, info
 
 
 class _SkipAndMax(gymnasium.Wrapper):
