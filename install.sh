@@ -10,7 +10,7 @@ extra=${1:-tensorboard,plot,video}
 if command -v flock >/dev/null && [[ -w . ]]; then exec 9>>.install.lock && flock 9 || true; fi
 
 # The path is part of it, since a virtual environment does not survive a move.
-sources=(envs/atari/preprocessing/* envs/atari/console/core/* a3c/engines/native/kernels/*)
+sources=(envs/include/* envs/atari/preprocessing/* envs/atari/console/core/* a3c/engines/native/kernels/*)
 digest=$({ pwd -P; cat setup.cfg setup.py constraints.txt "${sources[@]}"; } | sha256sum)
 built=(envs/atari/_frames*.so envs/atari/console/_core*.so a3c/engines/native/_kernels*.so)
 stamp=.venv/installed-$extra

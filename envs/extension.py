@@ -5,18 +5,26 @@ import importlib
 from pathlib import Path
 from types import ModuleType
 
+_SHARED_HEADERS = Path(__file__).parent / "include"
+
 
 class StaleExtensionError(ImportError):
     pass
 
 
+def source_files(folder: Path) -> list[Path]:
+    """Return an extension's C files, with the headers that all share. One of its own hides a shared one, as in C."""
+    by_name = {path.name: path for path in [*_SHARED_HEADERS.glob("*.h"), *folder.glob("*.[ch]")]}
+    return [by_name[name] for name in sorted(by_name)]
+
+
 def source_digest(folder: Path) -> str:
-    """Fingerprint the C sources in a folder. The build stamps each extension with this."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.[ch]")))).hexdigest()[:16]
+    """Fingerprint an extension's sources. The build stamps it with this."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in source_files(folder))).hexdigest()[:16]
 
 
 def load_extension(name: str, sources: Path) -> ModuleType | None:
-    """Return the extension, or None if the install had no compiler to build it."""
+    """Return the extension, or None if it was not built."""
     try:
         module = importlib.import_module(name)
     except ModuleNotFoundError:

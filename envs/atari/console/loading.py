@@ -16,7 +16,9 @@ def is_built() -> bool:
 
 def core() -> ModuleType:
     if _core is None:
-        raise TaskError("the built-in console was not built, since the install had no C compiler")
+        raise TaskError(
+            "the built-in console was not built (install gcc or clang and Python's headers, then this package again)"
+        )
     return _core
 
 

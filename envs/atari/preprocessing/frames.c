@@ -104,7 +104,7 @@ static PyObject *py_push(PyObject *self, PyObject *const *args, Py_ssize_t given
     if (!height) return NULL;
     push(v[0].buf, v[1].buf, v[2].buf, v[3].buf, v[4].buf, height);
     release(v, 5);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef methods[] = {

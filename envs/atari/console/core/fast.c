@@ -238,7 +238,7 @@ ALWAYS_INLINE uint64_t after_waiting(const Timer *timer, uint64_t clock, bool re
 #define LABEL_OF_LINE(line) PASTE(sequence_, line)
 
 /* With no machine, it only returns where its handlers are. */
-static __attribute__((noinline, noclone)) const int32_t *interpret(Machine *m) {
+static __attribute__((noinline)) const int32_t *interpret(Machine *m) {
     static const int32_t OFFSETS[] = {
         0,
 #define AS_OFFSET(kind, operation, place) &&run_##operation##_##place - &&plainly,

@@ -1,5 +1,4 @@
 /* Python's way to the console. Every argument is checked here, so that no call can crash. */
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdlib.h>
 
@@ -13,6 +12,14 @@ typedef struct {
 } Console;
 
 /* ---- Arguments ---- */
+
+typedef struct {
+    char *data;
+    Py_ssize_t size;
+} Bytes;
+
+/* For the format "O&". A wheel that was built on Python 3.13 could not use "y#" on earlier ones. */
+static int as_bytes(PyObject *object, Bytes *bytes) { return PyBytes_AsStringAndSize(object, &bytes->data, &bytes->size) == 0; }
 
 /* Borrow a C-contiguous array of exactly `count` items, whose type is one of the struct module's `codes`. */
 static bool borrow(PyObject *array, Py_buffer *view, const char *name, const char *codes, Py_ssize_t item_size,
@@ -76,16 +83,16 @@ static PyObject *console_new(PyTypeObject *type, PyObject *args, PyObject *keywo
     static char *NAMES[] = {"lanes", "rom", "scheme", "controller", "top_line", "hmove_blanks", "rules", "greys",
                             "frame_skip", "max_frames", "sticky_chance", "video", "plainly", NULL};
     int count, scheme, controller, top_line, hmove_blanks, frame_skip, max_frames, plainly;
-    const char *rom, *rules, *greys, *video_name;
-    Py_ssize_t rom_size, rules_size, greys_size;
+    const char *video_name;
+    Bytes rom, rules, greys;
     double sticky_chance;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iy#iiipy#y#iidsp", NAMES, &count, &rom, &rom_size, &scheme, &controller,
-                                     &top_line, &hmove_blanks, &rules, &rules_size, &greys, &greys_size, &frame_skip,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iO&iiipO&O&iidsp", NAMES, &count, as_bytes, &rom, &scheme, &controller,
+                                     &top_line, &hmove_blanks, as_bytes, &rules, as_bytes, &greys, &frame_skip,
                                      &max_frames, &sticky_chance, &video_name, &plainly))
         return NULL;
     const Video *video = video_named(video_name);
     if (count < 1 || (unsigned)controller > PADDLE_1 || (unsigned)top_line > 80 || frame_skip < 1 || !video ||
-        greys_size != COLOURS * COLOURS || rom_size > 0x4000)
+        greys.size != COLOURS * COLOURS || rom.size > 0x4000)
         return PyErr_Format(PyExc_ValueError, "an argument of the console is out of its range");
 
     Console *self = (Console *)PyType_GenericAlloc(type, 0);
@@ -94,9 +101,9 @@ static PyObject *console_new(PyTypeObject *type, PyObject *args, PyObject *keywo
     Game *game = self->game = aligned_alloc(_Alignof(Game), size);
     if (game) memset(game, 0, size);
     else PyErr_NoMemory();
-    if (game && !cartridge_init(&game->cartridge, (const uint8_t *)rom, rom_size, scheme))
-        PyErr_Format(PyExc_ValueError, "a ROM of %zd bytes does not fit this kind of cartridge", rom_size);
-    if (PyErr_Occurred() || !read_rules(rules, rules_size, &game->rules) || !(self->streams = PyList_New(count))) {
+    if (game && !cartridge_init(&game->cartridge, (const uint8_t *)rom.data, rom.size, scheme))
+        PyErr_Format(PyExc_ValueError, "a ROM of %zd bytes does not fit this kind of cartridge", rom.size);
+    if (PyErr_Occurred() || !read_rules(rules.data, rules.size, &game->rules) || !(self->streams = PyList_New(count))) {
         Py_DECREF(self);
         return NULL;
     }
@@ -106,7 +113,7 @@ static PyObject *console_new(PyTypeObject *type, PyObject *args, PyObject *keywo
     game->max_frames = max_frames;
     game->sticky_chance = sticky_chance;
     game->plainly = plainly;
-    memcpy(game->greys.of_maximum, greys, greys_size);
+    memcpy(game->greys.of_maximum, greys.data, greys.size);
     for (int colour = 0; colour < COLOURS; colour++) game->greys.alone[colour] = game->greys.of_maximum[colour][colour];
     for (int index = 0; index < count; index++) {
         Machine *m = &game->lanes[index].machine;
@@ -147,7 +154,7 @@ static PyObject *use_stream(PyObject *object, PyObject *args) {
     if (!stream) return NULL;
     lane->sticky_stream = stream;
     PyList_SetItem(self->streams, index, Py_NewRef(generator));
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *reset(PyObject *object, PyObject *args) {
@@ -176,11 +183,10 @@ static PyObject *act(PyObject *object, PyObject *args) {
 }
 
 static PyObject *run_rules(PyObject *object, PyObject *args) {
-    const char *words;
-    Py_ssize_t size;
+    Bytes words;
     Rules rules;
-    PARSE("y#", &words, &size);
-    if (!read_rules(words, size, &rules)) return NULL;
+    PARSE("O&", as_bytes, &words);
+    if (!read_rules(words.data, words.size, &rules)) return NULL;
     follow_rules(&rules, lane->machine.ram, lane->variables);
     return PyLong_FromLong(lane->variables[VARIABLES - 1]);
 }
@@ -192,7 +198,7 @@ static PyObject *fill_stack(PyObject *object, PyObject *args) {
     if (!borrow(array, &observation, "the observation", "B", 1, sizeof lane->stack, true)) return NULL;
     lane_fill_stack(self->game, lane, observation.buf);
     PyBuffer_Release(&observation);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *status(PyObject *object, PyObject *args) {
@@ -201,11 +207,11 @@ static PyObject *status(PyObject *object, PyObject *args) {
 }
 
 static PyObject *ram(PyObject *object, PyObject *args) {
-    const char *replacement = NULL;
-    Py_ssize_t size = 128;
-    PARSE("|y#", &replacement, &size);
+    Bytes replacement = {NULL, 128};
+    PARSE("|O&", as_bytes, &replacement);
+    Py_ssize_t size = replacement.size;
     if (size != 128) return PyErr_Format(PyExc_ValueError, "the RAM has 128 bytes, not %zd", size);
-    if (replacement) memcpy(lane->machine.ram, replacement, size);
+    if (replacement.data) memcpy(lane->machine.ram, replacement.data, size);
     return PyBytes_FromStringAndSize((const char *)lane->machine.ram, size);
 }
 
@@ -268,9 +274,8 @@ static PyObject *step(PyObject *object, PyObject *args) {
                   {"playing", "?", 1, 1, false}};
     Console *self = (Console *)object;
     PyObject *given[7];
-    const char *buttons;
-    Py_ssize_t choices;
-    if (!PyArg_ParseTuple(args, "y#OOOOOOO", &buttons, &choices, given, given + 1, given + 2, given + 3, given + 4,
+    Bytes buttons;
+    if (!PyArg_ParseTuple(args, "O&OOOOOOO", as_bytes, &buttons, given, given + 1, given + 2, given + 3, given + 4,
                           given + 5, given + 6))
         return NULL;
     Py_buffer arrays[7] = {0};
@@ -278,7 +283,7 @@ static PyObject *step(PyObject *object, PyObject *args) {
     while (got < wanted && borrow(given[got], arrays + got, WANTED[got].name, WANTED[got].codes, WANTED[got].item_size,
                                   (Py_ssize_t)WANTED[got].items_per_lane * self->game->count, WANTED[got].written))
         got++;
-    bool stepped = got == wanted && step_lanes(self, arrays, choices, (const uint8_t *)buttons);
+    bool stepped = got == wanted && step_lanes(self, arrays, buttons.size, (const uint8_t *)buttons.data);
     while (got--) PyBuffer_Release(arrays + got);
     return stepped ? Py_NewRef(Py_None) : NULL;
 }
