@@ -51,6 +51,14 @@ def fake_root(root, files):
             "sys/fs/cgroup/job/step/pids.current": "2",
         },
         {
+            "proc/self/cgroup": "0::/job",
+            "sys/fs/cgroup/job/cpu.max": "350000 100000",
+            "sys/fs/cgroup/job/memory.max": "max",
+            "sys/fs/cgroup/job/memory.high": "1200",
+            "sys/fs/cgroup/job/memory.current": "700",
+            "sys/fs/cgroup/job/pids.max": "10",
+        },
+        {
             "proc/self/cgroup": "3:cpu,cpuacct:/docker/1\n2:memory:/docker/1\n1:pids:/docker/1",
             "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "350000",
             "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
@@ -60,7 +68,7 @@ def fake_root(root, files):
             "sys/fs/cgroup/pids/pids.max": "10",
         },
     ],
-    ids=["version 2", "version 1"],
+    ids=["version 2", "memory.high", "version 1"],
 )
 def test_cgroup_limits_are_read(tmp_path, files):
     machine = inspect_machine(fake_root(tmp_path, files), {})

@@ -92,7 +92,9 @@ def _memory_left(group: Path) -> float:
     prefix = "total_" if "total_inactive_file" in statistics else ""
     cache = re.findall(rf"^{prefix}(?:in)?active_file (\d+)", statistics, re.MULTILINE)
     left = min(
-        _left(group, "memory.max", "memory.current"), _left(group, "memory.limit_in_bytes", "memory.usage_in_bytes")
+        _left(group, "memory.max", "memory.current"),
+        _left(group, "memory.high", "memory.current"),  # past this nothing is killed, but everything stalls
+        _left(group, "memory.limit_in_bytes", "memory.usage_in_bytes"),
     )
     return left + sum(map(int, cache))
 
