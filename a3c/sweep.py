@@ -93,6 +93,7 @@ def _sweep(options: argparse.Namespace, given: dict[str, Any]) -> int:
 def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "Design", bool]:
     """Return the sweep's folder and design, and whether that is new. The same command again is no new sweep."""
     from a3c.trials.design import FILE, Design, make_design
+    from a3c.trials.report import FILES
     from a3c.trials.resolving import resolved
 
     resume, run_dir, _ = (given.pop(name, None) for name in ("resume", "run_dir", "resume_if_exists"))
@@ -103,6 +104,8 @@ def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "
     _check_tasks(design)
     folder = Path(resume or run_dir or time.strftime("runs/sweep-%Y%m%d-%H%M%S"))
     if not resume and not (folder / FILE).exists():
+        if taken := [name for name in FILES if (folder / name).exists()]:
+            raise BadInput(f"the sweep's report would overwrite {folder / taken[0]}: choose another --run-dir")
         return folder, resolved(replace(design, settings={"recipe_version": RECIPE_VERSION} | design.settings)), True
     saved = Design.read(folder)
     fixed_at_start = {name: saved.settings[name] for name in ("workers", "recipe_version")}

@@ -8,11 +8,13 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from live import ENVIRONMENT, Live
 from rig import run_here
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+from tensorboardX import SummaryWriter
 
 import a3c
 from a3c.store.checkpoint import Checkpoint, Progress
@@ -22,6 +24,7 @@ from a3c.supervisor import episodes
 from a3c.wording import score_text
 
 CARTPOLE = {"env": "CartPole-v1"}
+STORED = Path(__file__).parent / "data/run-format-1"
 
 
 def contents(folder):
@@ -84,7 +87,7 @@ def test_going_back_gives_one_curve_and_keeps_what_it_abandons(tmp_path):
     shutil.copy(tmp_path / "latest.pt", tmp_path / "step-640.pt")
     run_here(tmp_path, resume=tmp_path, steps=16_000, eval_every=1e6)
     shutil.copy(tmp_path / "latest.pt", tmp_path / "step-16000.pt")
-    before = contents(tmp_path)
+    before, steps_before = contents(tmp_path), event_steps(tmp_path)
     assert Checkpoint.read(tmp_path / "best.pt").progress.steps == 16_000
 
     result = run_here(tmp_path, resume=tmp_path / "step-640.pt", steps=1280, eval_every=1e6)
@@ -95,12 +98,56 @@ def test_going_back_gives_one_curve_and_keeps_what_it_abandons(tmp_path):
     kept = contents(tmp_path / "abandoned-1")
     assert all(kept[name] == before[name] for name in ("latest.pt", "best.pt", "step-16000.pt"))
     assert kept["later-episodes.jsonl"].splitlines() == before["episodes.jsonl"].splitlines()[early.episodes :]
+    assert event_steps(tmp_path / "abandoned-1") == [step for step in steps_before if step > 640] != []
 
 
-def test_going_back_to_another_runs_checkpoint_is_refused(tmp_path):
+def test_an_older_checkpoint_that_was_copied_over_the_latest_loses_no_log(tmp_path):
+    run_here(tmp_path, steps=640, **CARTPOLE)
+    early = (tmp_path / "latest.pt").read_bytes()
+    run_here(tmp_path, resume=tmp_path, steps=3200)
+    (tmp_path / "latest.pt").write_bytes(early)
+    run_here(tmp_path, resume=tmp_path)
+    assert list(read_rows(tmp_path / "abandoned-1/later-progress.jsonl"))[-1]["steps"] == 3200
+
+
+@pytest.mark.parametrize("name", ["config.toml", "best.pt", "step-9999.pt", "episodes.jsonl", "launches.jsonl"])
+@pytest.mark.parametrize("way", ["file", "folder", "if it exists"])
+def test_a_checkpoint_among_somebody_elses_files_is_not_resumed_there(tmp_path, name, way):
+    shutil.copy(STORED / "latest.pt", tmp_path)
+    (tmp_path / name).write_text('env = "CartPole-v1"  # my own\n')
+    before = contents(tmp_path)
+    ways = {"file": {"resume": tmp_path / "latest.pt"}, "folder": {"resume": tmp_path}}
+    with pytest.raises(a3c.BadInput, match=f"would overwrite .*{name}: move it"):
+        run_here(tmp_path, **ways.get(way, {"resume_if_exists": True}))
+    assert contents(tmp_path) == before
+
+
+def test_a_runs_own_files_go_on_without_its_logs(tmp_path):
+    for name in ("latest.pt", "best.pt", "config.toml"):
+        shutil.copy(STORED / name, tmp_path)
+    assert run_here(tmp_path, resume=tmp_path, steps=2000).steps >= 2000
+
+
+def test_another_programs_events_are_left_alone(tmp_path):
+    with SummaryWriter(str(tmp_path)) as writer:
+        writer.add_scalar("mine", 1.0, 10**6)
+    ((name, content),) = contents(tmp_path).items()
+    run_here(tmp_path, steps=320, **CARTPOLE)
+    assert (tmp_path / name).read_bytes() == content
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_launch_with_nothing_left_to_train_scores_the_last_weights(tmp_path, workers):
+    first = run_here(tmp_path, steps=320, **CARTPOLE)
+    run_here(tmp_path, resume=tmp_path, workers=workers, eval_every=1e6)
+    assert [row["steps"] for row in read_rows(tmp_path / "evals.jsonl")] == [first.steps]
+
+
+@pytest.mark.parametrize("name", ["step-1.pt", "latest.pt"])
+def test_another_runs_checkpoint_is_refused_in_this_ones_folder(tmp_path, name):
     for seed in (0, 1):
-        run_here(tmp_path / str(seed), steps=100, seed=seed, **CARTPOLE)
-    stranger = shutil.copy(tmp_path / "1/latest.pt", tmp_path / "0/step-1.pt")
+        run_here(tmp_path / str(seed), steps=100, seed=seed, eval_every=1e6, eval_episodes=1, **CARTPOLE)
+    stranger = shutil.copy(tmp_path / "1/latest.pt", tmp_path / "0" / name)
     with pytest.raises(a3c.BadInput, match=r"from another run .* use --init-from"):
         run_here(tmp_path / "0", resume=stranger)
 

@@ -68,6 +68,12 @@ def test_bad_input(sweep_here, tmp_path, line, cause):
     assert (status, cause in said, list(tmp_path.iterdir())) == (2, True, [])
 
 
+def test_a_new_sweep_overwrites_nobodys_tables(sweep_here, tmp_path):
+    (tmp_path / "summary.csv").write_text("mine")
+    status, _, said = sweep_here("--env CartPole-v1 --run-dir .")
+    assert (status, "would overwrite summary.csv" in said, len(list(tmp_path.iterdir()))) == (2, True, 1)
+
+
 def test_a_stored_sweep_is_ranked_by_its_final_weights(sweep_here, tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "data/sweep-format-1", tmp_path / "s")
     finals = {trial.name: next(read_rows(trial / "evals.jsonl"))["mean"] for trial in folder.glob("trial-*")}

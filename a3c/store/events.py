@@ -7,7 +7,7 @@ import os
 import re
 import struct
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,22 +48,36 @@ class Events:
 
 
 def event_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("events.out.tfevents.*"))
+    """Return the run's own. Another program's, such as the task's, have a host's name where ours have a number."""
+    return sorted(file for file in folder.iterdir() if re.fullmatch(r"events\.out\.tfevents\.\d+\.\d+", file.name))
 
 
 def drop_events_after(file: Path, steps: int) -> None:
     """TensorBoard's default reader ignores the marker that `begin` writes, so take abandoned points out of the file."""
+    kept = b"".join(record for event, record in _records(file) if event.step <= steps or event.HasField("session_log"))
+    if len(kept) < file.stat().st_size:
+        replace_file(file, kept)
+
+
+def copy_events_after(file: Path, steps: int, folder: Path) -> None:
+    """Write the points that `drop_events_after` would drop to a file of the same name in `folder`, if there are any."""
+    records = list(_records(file))
+    if any(event.step > steps and event.HasField("summary") for event, _ in records):
+        later = (record for event, record in records if event.step > steps or event.HasField("file_version"))
+        replace_file(folder / file.name, b"".join(later))
+
+
+def _records(file: Path) -> Iterator[tuple[Event, bytes]]:
+    """Yield each event with its bytes, as far as a kill has left them whole."""
     content = file.read_bytes()
-    kept = bytearray()
     start = 0
     while start + _HEAD_BYTES <= len(content):
         end = start + _HEAD_BYTES + struct.unpack_from("<Q", content, start)[0] + _CHECKSUM_BYTES
+        if end > len(content):
+            return
         try:
             event = Event.FromString(content[start + _HEAD_BYTES : end - _CHECKSUM_BYTES])
         except DecodeError:
-            break
-        if end <= len(content) and (event.step <= steps or event.HasField("session_log")):
-            kept += content[start:end]
+            return
+        yield event, content[start:end]
         start = end
-    if len(kept) < len(content):
-        replace_file(file, bytes(kept))

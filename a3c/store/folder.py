@@ -14,11 +14,11 @@ from pathlib import Path
 from a3c.errors import BadInput
 from a3c.store.checkpoint import Checkpoint
 from a3c.store.events import Events
-from a3c.store.files import Journal, Row, encode_rows, hold_lock
+from a3c.store.files import Journal, Row, encode_rows, hold_lock, read_rows
 
 VERSION = 1  # of the folder's logs; each row of launches.jsonl has it
 LOGS = ("launches", "progress", "episodes", "evals")
-_RUN_FILES = ("latest.pt", "best.pt", "config.toml", *(f"{name}.jsonl" for name in LOGS))
+_RUN_FILES = ("latest.pt", "best.pt", "config.toml", "trace.npz", *(f"{name}.jsonl" for name in LOGS))
 
 
 def run_files(path: Path) -> list[str]:
@@ -27,6 +27,11 @@ def run_files(path: Path) -> list[str]:
         return [name for name in _RUN_FILES if (path / name).exists()]
     except OSError as error:
         raise BadInput(f"cannot use the folder {path}: {error.strerror}") from None
+
+
+def has_launch(path: Path) -> bool:
+    """Whether a run was ever launched in this folder, which makes the files with a run's names its own."""
+    return any({"format", "steps", "versions"} <= row.keys() for row in read_rows(path / "launches.jsonl"))
 
 
 def refuse_existing_run(path: Path) -> None:

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from a3c.store.checkpoint import Progress
-from a3c.store.events import drop_events_after, event_files
+from a3c.store.events import copy_events_after, drop_events_after, event_files
 from a3c.store.files import encode_rows, read_rows, replace_file
 
 _CHUNK_BYTES = 2**20
@@ -27,7 +27,7 @@ def rewind_logs(folder: Path, progress: Progress) -> None:
 def set_aside_future(folder: Path, progress: Progress, *, with_best: bool) -> str:
     """Before going back, put all that came after the checkpoint into a new subfolder. Return that one's name.
 
-    The logs get other names there, so that TensorBoard and `a3c.plot` do not take it for a run.
+    The logs get other names there, so that `a3c.plot` does not take it for a run. TensorBoard shows it as a branch.
     """
     name = next(name for name in (f"abandoned-{n}" for n in itertools.count(1)) if not (folder / name).exists())
     aside = folder / name
@@ -42,11 +42,23 @@ def set_aside_future(folder: Path, progress: Progress, *, with_best: bool) -> st
         with episodes.open("rb") as source, (aside / "later-episodes.jsonl").open("wb") as target:
             source.seek(_end_of_lines(episodes, progress.episodes - progress.episodes_unlogged))
             shutil.copyfileobj(source, target)
+    for file in event_files(folder):
+        copy_events_after(file, progress.steps, aside)
     for file in list(folder.iterdir()):
-        numbered = re.fullmatch(r"step-(\d+)\.pt", file.name)
-        if (numbered and int(numbered[1]) > progress.steps) or (with_best and file.name == "best.pt"):
+        if _number_of(file) > progress.steps or (with_best and file.name == "best.pt"):
             file.rename(aside / file.name)
     return name
+
+
+def holds_later_work(folder: Path, progress: Progress) -> bool:
+    """Whether the run saved itself after this checkpoint. A kill leaves only rows that no checkpoint ever covered."""
+    endings = (row for row in read_rows(folder / "progress.jsonl") if "stopped" in row)
+    return max([0, *map(_steps_of, endings), *map(_number_of, folder.iterdir())]) > progress.steps
+
+
+def _number_of(file: Path) -> int:
+    numbered = re.fullmatch(r"step-(\d+)\.pt", file.name)
+    return int(numbered[1]) if numbered else 0
 
 
 def _steps_of(row: dict[str, object]) -> float:

@@ -1,15 +1,18 @@
 """Which run a launch continues, what it may change, and what its user should know."""
 
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from a3c.config import SETTINGS, Config, flag, parse_settings
-from a3c.config.files import read_settings
+from a3c.config.defaults import is_record
+from a3c.config.files import read_settings, to_toml
 from a3c.errors import BadInput
 from a3c.store.checkpoint import Checkpoint
-from a3c.store.folder import RunFolder, run_files
+from a3c.store.folder import RunFolder, has_launch, run_files
+from a3c.store.rewind import holds_later_work
 from a3c.trainers.parts import learning_rate
 from envs import atari_protocol
 
@@ -32,12 +35,13 @@ def run_to_resume(given: Mapping[str, Any]) -> Resumed | None:
     file = _checkpoint_to_resume(given)
     if file is None:
         return None
+    if not has_launch(file.parent):
+        _refuse_foreign_folder(file)
     folder = RunFolder(file.parent)
     checkpoint = Checkpoint.read(file)
     refuse_changes(checkpoint.settings, given)
     steps = checkpoint.progress.steps
-    if file.name != "latest.pt":
-        _refuse_stranger(checkpoint, file)
+    _refuse_stranger(checkpoint, file)
 
     best, warnings = None, []
     if (folder.path / "best.pt").exists():
@@ -50,7 +54,7 @@ def run_to_resume(given: Mapping[str, Any]) -> Resumed | None:
         folder=folder,
         checkpoint=checkpoint,
         best_mean=best.evaluation["mean"] if best and best.evaluation and not abandons_best else None,
-        goes_back=file.name != "latest.pt" or abandons_best,
+        goes_back=file.name != "latest.pt" or abandons_best or holds_later_work(folder.path, checkpoint.progress),
         abandons_best=abandons_best,
         warnings=(*warnings, *_ignored_edits(folder.path, checkpoint, given)),
     )
@@ -64,8 +68,6 @@ def _checkpoint_to_resume(given: Mapping[str, Any]) -> Path | None:
     else:
         return None
     if path.is_file():
-        if path.name != "latest.pt" and "launches.jsonl" not in run_files(path.parent):
-            raise BadInput(f"{path} is not in a run's folder; to start a new run from it, use --init-from")
         return path
     found = run_files(path)
     if "latest.pt" not in found:
@@ -74,29 +76,62 @@ def _checkpoint_to_resume(given: Mapping[str, Any]) -> Path | None:
     return path / "latest.pt"
 
 
-def _refuse_stranger(checkpoint: Checkpoint, file: Path) -> None:
+def _refuse_foreign_folder(file: Path) -> None:
+    """A latest.pt that was copied or rescued may go on where it is, if that touches nothing of anybody else's."""
+    if file.name != "latest.pt":
+        raise BadInput(f"{file} is not in a run's folder; to start a new run from it, use --init-from")
+    checkpoint, folder = Checkpoint.read(file), file.parent
+    files = [*(folder / name for name in run_files(folder)), *folder.glob("step-*.pt")]
+    if others := [other for other in files if other.stat().st_size and not _is_of_run(other, checkpoint)]:
+        raise BadInput(
+            f"{file} is not in a run's folder, and going on there would overwrite {others[0]}: "
+            "move it to a folder of its own, or start a new run from it with --init-from"
+        )
+
+
+def _is_of_run(file: Path, checkpoint: Checkpoint) -> bool:
+    """Whether this is a checkpoint of the same run, or its config.toml just as it was written."""
     try:
-        latest = Checkpoint.read(file.with_name("latest.pt"))
-    except BadInput:  # which is a good reason to go back
+        if file.suffix == ".pt":
+            return not _differences(checkpoint.settings, Checkpoint.read(file).settings)
+        if file.name != "config.toml":
+            return False
+        text = file.read_text()
+        listed, problems = parse_settings(tomllib.loads(text))
+    except (ValueError, OSError):
+        return False
+    is_unedited = not problems and is_record(listed) and to_toml(listed) == text
+    return is_unedited and not _differences(checkpoint.settings, listed)
+
+
+def _refuse_stranger(checkpoint: Checkpoint, file: Path) -> None:
+    neighbour = file.with_name("best.pt" if file.name == "latest.pt" else "latest.pt")
+    try:
+        other = _differences(Checkpoint.read(neighbour).settings, checkpoint.settings)
+    except BadInput:  # a damaged latest.pt is a good reason to go back
         return
-    fixed = (name for name in latest.settings if SETTINGS[name].metadata["fixed"])
-    if other := [name for name in fixed if latest.settings[name] != checkpoint.settings.get(name)]:
-        raise BadInput(f"{file} is from another run than its folder's, with another {flag(other[0])}: use --init-from")
+    if other:
+        raise BadInput(f"{file} is from another run than {neighbour}, with another {flag(other[0])}: use --init-from")
 
 
 def refuse_changes(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    if problems := [
+        f"{flag(name)} cannot change in a resumed run: it was {saved[name]}, and is now {given[name]}"
+        for name in _differences(saved, given)
+    ]:
+        raise BadInput(*problems)
+
+
+def _differences(saved: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
+    """Return the settings that define a run and that differ."""
+
     def meaning(name: str, value: Any) -> Any:
         if (name, value) == ("recipe", "auto"):
             return saved[name]
         return (name == "env" and atari_protocol(value)) or value
 
-    problems = [
-        f"{flag(name)} cannot change in a resumed run: it was {saved[name]}, and is now {value}"
-        for name, value in given.items()
-        if name in saved and SETTINGS[name].metadata["fixed"] and meaning(name, value) != meaning(name, saved[name])
-    ]
-    if problems:
-        raise BadInput(*problems)
+    fixed = (name for name in given if name in saved and SETTINGS[name].metadata["fixed"])
+    return [name for name in fixed if meaning(name, given[name]) != meaning(name, saved[name])]
 
 
 def refuse_unused(before: Config, now: Config) -> None:

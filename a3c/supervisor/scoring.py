@@ -55,6 +55,8 @@ class Scoring:
 
     def order_last(self) -> None:
         """Have the final weights scored at full speed."""
+        if not self.evaluator.child and not self._given_up:  # a launch with nothing left to train has started nobody
+            self.evaluator.start()
         self._order()
         self._commands[Command.HURRY] = 1
 

@@ -26,6 +26,7 @@ _ON_ATARI = (
     "game's column is its raw mean.\nThe 95% intervals come from resampling each game's trials. Published results "
     "follow the sweep's own; their budgets and protocols differ."
 )
+FILES = ("trials.csv", "summary.csv", "atari.csv", "report.txt", "report.png")
 
 
 class Report:
