@@ -134,3 +134,8 @@ def test_gradients_that_are_15_updates_old_switch_few_relus_off(defended):
     screens = torch.from_numpy(rollout.observations).flatten(0, 1)
     share_alive = rig.model.encode(screens).any(dim=0).float().mean()
     assert (share_alive > 0.9) == defended
+
+
+@pytest.mark.parametrize("recipe", ["pixels", "fast", "control", "continuous"])
+def test_a_mean_is_kept_within_the_bounds_whatever_the_observations(recipe):
+    assert {Config(recipe=recipe, algorithm=name).bounds_weight for name in ("a3c", "impala")} == {0.01}
