@@ -27,7 +27,7 @@ def _export(options: argparse.Namespace) -> None:
     file = check_output(options.out, (".onnx",))
     if options.greedy is False:
         raise BadInput("an exported graph always takes the likeliest action: leave out --no-greedy")
-    require_extra("onnx", "onnx", "onnxruntime")
+    require_extra("onnx", "onnx", "onnxruntime", "onnxscript")
     from a3c.evaluation.exporting import export_agent
 
     exported = export_agent(load_agent(options))

@@ -53,6 +53,11 @@ class Actions:
             return self._start + action  # type: ignore[operator]
         return (np.reshape(action, space.shape) + getattr(space, "start", 0)).astype(space.dtype)
 
+    def options_in(self, action: Any) -> np.ndarray:
+        """Return the places in a mask of the options that a discrete action of the space picks."""
+        picks = np.ravel(action).astype(np.int64) - np.ravel(getattr(self.space, "start", 0))
+        return picks + np.cumsum([0, *self.choices[:-1]])
+
     def __str__(self) -> str:
         if not self.controls:
             return str(self.space)

@@ -10,7 +10,7 @@ import numpy as np
 from envs.actions import Actions
 from envs.atari.names import is_unknown, unknown_id_message
 from envs.atari.wrapped import Piped, emulator_of
-from envs.caveats import caveats_of
+from envs.caveats import caveats_of, layers_of
 from envs.infos import numbers_in
 from envs.lanes import Ending, TaskLanes
 from envs.masks import MaskReader
@@ -59,7 +59,7 @@ class GymTask:
     """Takes what `ensure_pipeline` returns, so that no Atari game can come here without that check.
 
     action_mask: "auto", "off" or a key. With a mask, `mask` holds the present one.
-    grids: whether small grids stay images.
+    grids, stack, sort_keys: as for `Observations`.
     train_wrappers: puts wrappers around the task that may change its rewards, but not its spaces or its score.
     """
 
@@ -72,6 +72,8 @@ class GymTask:
         *,
         action_mask: str = "off",
         grids: bool = False,
+        stack: int = 1,
+        sort_keys: bool = True,
         train_wrappers: Callable[[gymnasium.Env], gymnasium.Env] | None = None,
     ) -> None:
         env = self._env = piped.env
@@ -82,15 +84,21 @@ class GymTask:
             if (self._env.observation_space, self._env.action_space) != (env.observation_space, env.action_space):
                 raise TaskError("--train-wrappers must keep the spaces, since evaluation plays without them")
         self.actions = Actions(env.action_space)
-        self._masks = None if action_mask == "off" else MaskReader(self._env, action_mask, self.actions.choices)
-        if self._masks and not self.actions.choices:
+        if action_mask not in ("auto", "off") and not self.actions.choices:
             raise TaskError(f"--action-mask needs discrete actions, but this task has {env.action_space}")
-        mask_key = self._masks.key if self._masks else ""
-        self.encoding = Observations(env.observation_space, grids=grids, mask_key=mask_key)
+        self._masks = MaskReader(self._env, action_mask if self.actions.choices else "off", self.actions.choices)
+        self.encoding = Observations(
+            env.observation_space, grids=grids, mask_key=self._masks.key, stack=stack, sort_keys=sort_keys
+        )
         self._seed: int | None = int(rng.integers(2**31))
         self._ale = emulator_of(env)
         self._lives = 0
         self.info: Any = {}  # of the last `reset` or `step`
+        self._started: tuple[Any, Any] | None = None  # an episode that `reset` has yet to hand out
+        masked = action_mask != "off" and bool(self.actions.choices)
+        if masked and action_mask == "auto" and not self._masks.key:  # only an episode's start shows whether it has one
+            self._started = self._start_episode()
+            masked = self._masks.find(self._started[1])
         self.spec = TaskSpec(
             shape=self.encoding.shape,
             dtype=self.encoding.dtype,
@@ -101,20 +109,19 @@ class GymTask:
             atari=piped.atari,
             caveats=caveats_of(env),
             pipeline=f"{' > '.join([*piped.stages, str(self.encoding)])}; actions {self.actions}",
-            masked=self._masks is not None,
+            inputs=self.encoding.names(),
+            masked=masked,
             bounds=self.actions.bounds,
         )
         self.observation = np.zeros(self.spec.shape, self.spec.dtype)
         self.mask = np.ones(sum(self.spec.choices), bool)
 
     def reset(self) -> float:
-        started = self._first_reset() if self._seed is not None else self._env.reset(seed=None)
-        if not isinstance(started, tuple) or len(started) != 2:
-            raise TaskError(f"the environment's reset must return (observation, info); {OLD_GYM_REMEDY}")
-        observation, self.info = started
+        observation, self.info = self._started or self._start_episode()
+        self._started = None
         self._lives = self._ale.lives() if self._ale else 0
         self.encoding.encode(observation, self.observation)
-        if self._masks:
+        if self.spec.masked:
             self.mask[:] = self._masks.read(observation, self.info)
         return 0.0
 
@@ -127,8 +134,10 @@ class GymTask:
             )
         observation, reward, terminated, truncated, self.info = stepped
         self.encoding.encode(observation, self.observation)
-        if self._masks:
+        if self.spec.masked:
             self.mask[:] = self._masks.read(observation, self.info, ended=bool(terminated or truncated))
+        elif self.info:
+            self._masks.refuse_late_mask(self.info)
         life_lost = False
         if self._ale:
             life_lost = self._ale.lives() < self._lives
@@ -142,21 +151,36 @@ class GymTask:
     def unused_mask(self) -> str:
         """Say where the task has a mask that is not being used; empty if it has none. Call it after `reset`."""
         reader = MaskReader(self._env, "auto", self.spec.choices)
-        return reader.source if not self._masks and self.spec.choices and reader.find(self.info) else ""
+        return reader.source if not self.spec.masked and self.spec.choices and reader.find(self.info) else ""
 
     def close(self) -> None:
         self._env.close()
+
+    def _start_episode(self) -> tuple[Any, Any]:
+        started = self._first_reset() if self._seed is not None else self._env.reset(seed=None)
+        if not isinstance(started, tuple) or len(started) != 2:
+            raise TaskError(f"the environment's reset must return (observation, info); {OLD_GYM_REMEDY}")
+        return started
 
     def _first_reset(self) -> Any:
         """An emulator always has a seed, so if a wrapper drops ours, every lane would play the same games."""
         seed, self._seed = self._seed, None
         game = self._env.unwrapped
+        self._seed_spaces(seed)
         stream = game.np_random if self._ale else None
         started = self._env.reset(seed=seed)
         if stream is None or game.np_random is not stream:
             return started
         game.reset(seed=seed)
         return self._env.reset()
+
+    def _seed_spaces(self, seed: int | None) -> None:
+        """A task may draw an opponent's move, or noise, from its own spaces."""
+        names = ("action_space", "observation_space")
+        found = (getattr(env, name, None) for env in layers_of(self._env) for name in names)
+        every = {id(space): space for space in found if isinstance(space, gymnasium.Space)}
+        for space, own in zip(every.values(), np.random.SeedSequence(seed).generate_state(len(every)), strict=True):
+            space.seed(int(own))
 
 
 class GymLanes(TaskLanes):

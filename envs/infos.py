@@ -35,6 +35,15 @@ def cost_in(info: Any) -> float | None:
     return float(cost.item())
 
 
+def summed_cost(earlier: float | None, info: Any) -> float | None:
+    """Add a step's cost to that of the steps before it. What is no number is left for LAC to refuse."""
+    try:
+        cost = cost_in(info)
+    except TaskError:
+        return None
+    return earlier if cost is None else cost + (earlier or 0.0)
+
+
 class Means:
     """The mean of each key, over the entries that have it."""
 

@@ -3,6 +3,7 @@
 A mask is one boolean for each option. For an action of several picks, their options lie end to end.
 """
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from gymnasium import spaces
 from envs.task import TaskError
 
 _USUAL_NAMES = ("action_mask", "action_masks")
+_OR_OFF = "or play without a mask, by --action-mask off"
 
 
 def names_for(setting: str) -> tuple[str, ...]:
@@ -20,16 +22,17 @@ def names_for(setting: str) -> tuple[str, ...]:
     return _USUAL_NAMES if setting == "auto" else () if setting == "off" else (setting,)
 
 
-def key_in_space(space: spaces.Space, setting: str) -> str:
+def mask_key_of(env: gymnasium.Env, setting: str) -> str:
     """Return the key under which observations hold the mask; empty if they do not."""
-    keys = space.spaces if isinstance(space, spaces.Dict) else ()
+    space = env.observation_space
+    keys = space.spaces if isinstance(space, spaces.Dict) and not isinstance(env.action_space, spaces.Box) else ()
     return next((name for name in names_for(setting) if name in keys), "")
 
 
 def as_mask(value: Any, choices: Sequence[int], source: str = "the mask") -> np.ndarray:
     """Check one mask, which may also be a sequence with a mask for each pick."""
     try:
-        for_each_pick = len(choices) > 1 and [np.shape(part) for part in value] == [(n,) for n in choices]
+        for_each_pick = len(value) == len(choices) and [np.shape(part) for part in value] == [(n,) for n in choices]
         mask = np.concatenate(value) if for_each_pick else np.asarray(value)
     except (TypeError, ValueError):
         raise TaskError(f"{source} is no array, but {value!r:.60}") from None
@@ -53,7 +56,7 @@ class MaskReader:
         self._env = env
         self._names = names_for(setting)
         self._choices = choices
-        self.key = key_in_space(env.observation_space, setting)
+        self.key = mask_key_of(env, setting)
         self._info_key = ""
         self._method: Any = None
         self.source = f"the observation's {self.key!r}" if self.key else ""
@@ -65,10 +68,16 @@ class MaskReader:
                 self._info_key = name
                 self.source = f"info[{name!r}]"
         for name in self._names:
-            if not self.source and self._env.has_wrapper_attr(name) and callable(self._env.get_wrapper_attr(name)):
+            if not self.source and self._env.has_wrapper_attr(name) and _is_getter(self._env.get_wrapper_attr(name)):
                 self._method = self._env.get_wrapper_attr(name)
                 self.source = f"{name}()"
         return bool(self.source)
+
+    def refuse_late_mask(self, info: Any) -> None:
+        """For a task in which `find` found none: a mask that only `step` gives must not go unheeded."""
+        for name in self._names:
+            if isinstance(info, dict) and name in info:
+                raise TaskError(f"step() gives info[{name!r}], but reset() does not: give it there too, {_OR_OFF}")
 
     def read(self, observation: Any, info: Any, *, ended: bool = False) -> np.ndarray:
         """Return the present mask. After an episode's last step there need be none, and then all is allowed."""
@@ -80,7 +89,10 @@ class MaskReader:
         value = self._value(observation, info)
         if value is None and not ended:
             raise TaskError(f"{self.source} is missing in the middle of an episode")
-        mask = None if value is None else as_mask(value, self._choices, self.source)
+        try:
+            mask = None if value is None else as_mask(value, self._choices, self.source)
+        except TaskError as error:
+            raise TaskError(f"{error}: mend it, {_OR_OFF}") from None
         if mask is not None and allows_an_action(mask, self._choices):
             return mask
         if not ended:
@@ -93,8 +105,24 @@ class MaskReader:
         return self._method() if self._method else info.get(self._info_key)
 
 
+def _is_getter(attribute: Any) -> bool:
+    try:
+        inspect.signature(attribute).bind()
+    except TypeError:  # it cannot be called, or needs arguments
+        return False
+    except ValueError:  # a function in C need not show its signature
+        return True
+    return True
+
+
 def mask_in(observation: Any, key: str, choices: Sequence[int]) -> Any:
     """Of a stack of observations, take the newest one's."""
     value = observation[key]
-    stacked = isinstance(value, np.ndarray) and value.ndim == 2 and value.shape[1] == sum(choices)
-    return value[-1] if stacked else value
+    if isinstance(value, tuple) and len(value) == len(choices):
+        return tuple(map(_newest, value, choices))
+    return _newest(value, sum(choices))
+
+
+def _newest(mask: Any, options: int) -> Any:
+    is_stack = isinstance(mask, np.ndarray) and mask.ndim > 1 and mask[-1].size == options
+    return mask[-1] if is_stack else mask

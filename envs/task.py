@@ -33,6 +33,7 @@ class TaskSpec:
     atari: bool = field(default=False, compare=False)
     pipeline: str = field(default="", compare=False)  # from the raw environment to an observation, in words
     caveats: tuple[str, ...] = field(default=(), compare=False)  # what its user should be warned of
+    inputs: tuple[str, ...] | None = field(default=None, compare=False)  # a Dict's or a Tuple's parts, as they lie
     masked: bool = field(default=False, compare=False)  # each observation comes with a mask of the legal actions
     bounds: tuple[tuple[float, float], ...] = field(default=(), compare=False)  # where each control is clipped
 
@@ -70,10 +71,28 @@ class TaskSpec:
             ]
         return picks if len(picks) > 1 else picks[0]
 
+    def mismatch(self, trained: "TaskSpec") -> str:
+        """Say why a network that was trained on that task would misread this one; empty if it would not."""
+        if trained.inputs is None:  # a checkpoint from before that field names the parts only in its pipeline
+            before, now = _parts_in(trained.pipeline), _parts_in(self.pipeline)
+            differ = len(before) > 1 and len(now) > 1 and before != now
+        else:
+            before, now = trained.inputs, self.inputs or ()
+            differ = before != now
+        if differ:
+            had, has = (", ".join(names) or "none" for names in (before, now))
+            return f"its observations had the keys {had}, in that order, but this task's have {has}"
+        return ""
+
     def __str__(self) -> str:
         actions = f"{self.controls} continuous" if self.controls else " x ".join(map(str, self.choices))
         skip = f", every {self.frame_skip} frames," if self.frame_skip > 1 else ""
         return f"{self.dtype} {list(self.shape)} observations{skip} and {actions} actions"
+
+
+def _parts_in(pipeline: str) -> tuple[str, ...]:
+    encoding = pipeline.partition("; actions")[0].rpartition(" > ")[2]
+    return tuple(part.partition(" ")[0] for part in encoding.split(" + "))
 
 
 class Task(Protocol):

@@ -1,7 +1,7 @@
 """Connect Four against an opponent who wins or blocks when it can, and otherwise moves at random.
 
 A move into a full column raises, so the task needs its mask. From this folder:
-python -m a3c.train --env board_game:ConnectFour-v0 --action-mask auto --model small
+python -m a3c.train --env board_game:ConnectFour-v0 --model small
 """
 
 from typing import Any

@@ -91,6 +91,38 @@ def test_every_kind_of_agent_is_exported_whole(tmp_path, settings):
     assert_plays_alike(agent, export_agent(agent).content)
 
 
+class Branching(torch.nn.Linear):
+    """Takes another path only far from all that the exporter's own play would show it."""
+
+    def __init__(self, shape, policy_size, condition):
+        super().__init__(shape[0], policy_size + 1)
+        self.condition = condition
+
+    def forward(self, x):
+        y = super().forward(x)
+        if self.condition is None:
+            y = torch.where(x[:, :1] > 9, -y, y)
+        elif self.condition(x):
+            y = -y
+        return y[:, :-1], y[:, -1]
+
+
+@pytest.mark.parametrize("condition", [lambda x: x.max() > 9, lambda x: x[0, 0].item() > 9, None])
+def test_a_python_branch_on_the_input_is_refused_and_a_torch_one_is_kept(tmp_path, condition):
+    def model_fn(*sizes):
+        return Branching(*sizes, condition)
+
+    run_here(tmp_path, env="CartPole-v1", model_fn=model_fn, steps=1)
+    agent = a3c.load(tmp_path, model_fn=model_fn)
+    if condition:
+        with pytest.raises(a3c.BadInput, match="path depends on its input"):
+            export_agent(agent)
+    else:
+        far = np.array([[100, 0, 0, 0], [0, 0, 0, 0], [-100, 0, 0, 0]], np.float32)
+        (actions,) = onnxruntime.InferenceSession(export_agent(agent).content).run(None, {"observation": far})
+        assert actions.tolist() == agent.predict(far, greedy=True).actions.tolist()
+
+
 def test_the_command_exports_a_shipped_agent_with_its_background(tmp_path, capsys):
     assert export.main(["breakout", "--out", str(tmp_path / "a.onnx")]) == 0
     assert "input  observation: tensor(uint8) ['batch', 84, 84, 4]" in capsys.readouterr().out

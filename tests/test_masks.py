@@ -90,13 +90,42 @@ def test_every_algorithm_learns_within_the_mask(tmp_path, algorithm, engine):
 
 
 @pytest.mark.parametrize("where", ["info", "method", "key"])
-def test_without_the_flag_an_illegal_move_names_it(tmp_path, where):
-    with pytest.raises(a3c.BadInput, match=r"has been played.*--action-mask auto would obey"):
-        run_here(tmp_path, env_fn=Cards, env_kwargs={"where": where})
+def test_a_mask_is_obeyed_by_default_but_not_in_a_run_of_an_earlier_version(tmp_path, where):
+    task = {"env_fn": Cards, "env_kwargs": {"where": where}, "steps": 320}
+    assert run_here(tmp_path / "default", **task).episodes == 80
+    for off in ({"action_mask": "off"}, {"recipe_version": 2}):
+        with pytest.raises(a3c.BadInput, match=r"has been played.*--action-mask auto would obey"):
+            run_here(tmp_path / "off", **task | off)
+
+
+def test_a_mask_may_be_named_before_the_task_is(tmp_path):
+    config = a3c.Config(action_mask="legal", steps=320, workers=0, eval_every=0, run_dir=tmp_path / "run")
+    with pytest.raises(a3c.BadInput, match="--action-mask would be ignored"):
+        a3c.run(config)  # on the default game
+    assert a3c.run(config, env_fn=lambda: Cards("legal")).episodes == 80
+
+
+class Lenient(Cards):
+    def step(self, action):
+        self.hand[action - 1] = 1
+        return super().step(action)
+
+
+def test_an_agent_that_learnt_with_a_mask_does_not_lose_it_unnoticed(tmp_path):
+    run_here(tmp_path, env_fn=Cards, steps=1)
+    with pytest.raises(a3c.BadInput, match="trained with an action mask, but this task offers none"):
+        a3c.load(tmp_path, env_fn=lambda: Lenient("legal"))
+
+
+class Late(Cards):
+    def reset(self, **options):
+        return super().reset(**options)[0], {}
 
 
 def test_a_run_that_finds_an_unused_mask_says_so(tmp_path, capsys):
-    run_here(tmp_path, env=next(name for name in gymnasium.registry if name.startswith("Taxi")), steps=1)
+    run_here(
+        tmp_path, env=next(name for name in gymnasium.registry if name.startswith("Taxi")), steps=1, action_mask="off"
+    )
     assert "info['action_mask']: --action-mask auto" in capsys.readouterr().err
 
 
@@ -141,10 +170,11 @@ def test_a_forbidden_action_gets_no_gradient():
         (lambda: Cards(spoil=lambda hand: hand[:3]), r"has the shape \[3\], but the actions have 4 options"),
         (lambda: Cards(spoil=lambda hand: hand * (hand.sum() > 2)), "allows no action, but the episode has not ended"),
         (lambda: Cards(where="legal"), "found no action_mask"),
+        (Late, r"step\(\) gives info\['action_mask'\], but reset\(\) does not"),
         (lambda: gymnasium.make("Pendulum-v1"), "needs discrete actions"),
     ],
 )
 def test_a_bad_mask_is_named_before_a_folder_is_made(tmp_path, env_fn, cause):
     with pytest.raises((a3c.BadInput, TaskError), match=cause):
-        run_here(tmp_path / "run", env_fn=env_fn, action_mask="auto")
+        run_here(tmp_path / "run", env_fn=env_fn, action_mask="auto" if env_fn is Late else "action_mask")
     assert not (tmp_path / "run").exists()

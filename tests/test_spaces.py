@@ -48,8 +48,9 @@ def encoded(space, observation):
 )
 def test_what_is_no_image_is_flattened_as_gymnasium_would(space):
     space.seed(0)
+    by_name = Dict(sorted(space.items())) if isinstance(space, Dict) else space
     for observation in (space.sample() for _ in range(5)):
-        np.testing.assert_array_equal(encoded(space, observation), spaces.flatten(space, observation).astype("f"))
+        np.testing.assert_array_equal(encoded(space, observation), spaces.flatten(by_name, observation).astype("f"))
 
 
 @pytest.mark.parametrize(

@@ -77,8 +77,6 @@ class Config(Settings):
         if self.ray and not awaits_checkpoint and (self.workers == 0 or "ray" not in self.trainer.settings):
             readers = " or ".join(algorithms.readers_of("ray"))
             problems.append(f"--ray needs --algorithm {readers}, and workers; for many runs at once, see a3c.sweep")
-        if self.action_mask != "off" and self.frame_skip > 1:
-            problems.append("--frame-skip would repeat an action after --action-mask has forbidden it")
         if self.min_std > self.max_std:
             problems.append("--min-std is above --max-std")
         if self.resume and self.run_dir and Path(self.run_dir).resolve() != _folder_of(Path(self.resume).resolve()):
@@ -102,6 +100,8 @@ class Config(Settings):
             for need in SETTINGS[name].metadata["needs"]
             if isinstance(need, TaskNeed) and not need.is_met(task) and getattr(config, name) is not False
         ]
+        if config.action_mask not in ("auto", "off") and not task.masked:
+            problems.append("--action-mask would be ignored: it needs a task other than a plain Atari game")
         if problems:
             raise BadInput(*problems)
         return config

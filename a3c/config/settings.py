@@ -42,8 +42,8 @@ class Settings:
         "wrappers that only training has, such as for an intrinsic reward; scores stay the task's own",
         values.calls, default=(), before=(), repeatable=True)
     action_mask: str = groups.TASK.fixed(
-        "obey the task's mask of legal actions: off, auto, or the name of its key in the observation or in info",
-        text, default="off", before="off", needs=[needs.NO_NAMED_GAME])
+        "the mask of legal actions to obey: the name of its key, off, or auto for action_mask if the task has one",
+        text, default="auto", before="off")
     recipe: str = groups.TASK.fixed(
         f"the set of defaults to start from: {', '.join(RECIPE_NAMES)}; auto picks the one that fits the task",
         choice("auto", *RECIPE_NAMES), default="auto")

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,8 @@ class Agent:
             self.sample = sample_task(self.config)
             self.spec = self.sample.spec
             self.emulator = emulator_for(self.config, self.spec, self.config.eval_emulator)
-        checkpoint.check_task(self.spec)
+        unmasked_on_purpose = self.config.action_mask == "off"
+        checkpoint.check_task(replace(self.spec, masked=True) if unmasked_on_purpose else self.spec)
         self.normalisers = make_normalisers(self.config, self.sample)
         self.model = self.config.trainer.make_model(self.config, self.sample, self.normalisers)
         checkpoint.restore(self.model, self.normalisers)
@@ -93,7 +94,7 @@ class Agent:
         outputs, state = self._outputs(batch, mask, np.zeros(wanted) if state is None else state)
         best = self.algorithm.choose(outputs, None)
         return Prediction(
-            actions=np.array([self._choose(row, greedy) for row in outputs]),
+            actions=np.array([self._choose(row, greedy) for row in outputs], self.sample.actions.space.dtype),
             values=self.algorithm.value(outputs=outputs, target_outputs=outputs, actions=best),
             distribution=self.algorithm.distribution(torch.from_numpy(outputs)),
             outputs=outputs,

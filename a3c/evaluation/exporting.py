@@ -1,21 +1,24 @@
-"""Trace an agent into ONNX, and hold the result to the agent itself on observations from real play."""
+"""Export an agent to ONNX, and hold the result to the agent itself on observations from real play."""
 
-import functools
+import contextlib
 import io
-import operator
+import logging
 import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
 import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-from a3c.errors import RunFailed
+from a3c.errors import BadInput, RunFailed
 from a3c.evaluation.agent import Agent, Prediction
 from a3c.evaluation.graph import Graph
 from a3c.user_code import blame
+from envs.spaces import value_at
 
-_OPSET = 17
+_OPSET = 18
 _STEPS = 64
 _TIE = 1e-3  # two outputs this close may swap places through rounding
 
@@ -35,7 +38,7 @@ def export_agent(agent: Agent) -> Exported:
     graph = Graph(agent).eval()
     moments = _play(agent, graph)
     batch = [np.stack(column) for column in zip(*(moment.inputs for moment in moments), strict=True)]
-    content = _trace(graph, [column[:2] for column in batch])
+    content = _convert(graph, [column[:2] for column in batch])
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -43,17 +46,22 @@ def export_agent(agent: Agent) -> Exported:
     try:
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         feed = dict(zip(graph.input_names, batch, strict=True))
-        actions, *states = session.run(None, {node.name: feed[node.name] for node in session.get_inputs()})
+        # Also one observation alone, since torch exports as if a batch always had two or more.
+        answers = [
+            session.run(None, {node.name: feed[node.name][rows] for node in session.get_inputs()})
+            for rows in (slice(None), slice(1))
+        ]
     except Exception as error:  # onnxruntime's errors have no common class
         raise RunFailed(f"onnxruntime cannot run the exported graph, so it was not written: {error}") from None
-    for step, (_, prediction) in enumerate(moments):
-        same_state = not states or np.allclose(states[0][step], prediction.state[0], rtol=1e-3, atol=1e-3)
-        if not (same_state and _agrees(agent, actions[step], prediction)):
-            raise RunFailed(
-                f"the exported graph chose {actions[step]} where the agent chose {prediction.actions[0]}, or kept "
-                "another memory, so it was not written: a trace cannot follow a model whose path depends on its "
-                "input, nor a trainer with its own way of choosing"
-            )
+    for actions, *states in answers:
+        for step, (action, (_, prediction)) in enumerate(zip(actions, moments, strict=False)):
+            same_state = not states or np.allclose(states[0][step], prediction.state[0], rtol=1e-3, atol=1e-3)
+            if not (same_state and _agrees(agent, action, prediction)):
+                raise RunFailed(
+                    f"the exported graph chose {action} where the agent chose {prediction.actions[0]}, or kept another "
+                    "memory, so it was not written: a graph cannot follow a model that keeps a state in Python, nor a "
+                    "trainer with its own way of choosing"
+                )
     ends = {"input": session.get_inputs(), "output": session.get_outputs()}
     signature = [f"{end:7}{node.name}: {node.type} {node.shape}" for end, nodes in ends.items() for node in nodes]
     return Exported(content, signature, len(moments))
@@ -72,7 +80,9 @@ def _play(agent: Agent, graph: Graph) -> list[_Moment]:
                 state = np.zeros((1, agent.model.state_size), np.float32)
             mask = masks.read(observation, info).copy() if masks else None
             prediction = agent.predict([observation], greedy=True, mask=None if mask is None else [mask], state=state)
-            inputs: list[Any] = [np.array(_at(observation, path), leaf.dtype) for path, leaf in graph.leaves.items()]
+            inputs: list[Any] = [
+                value_at(observation, path, leaf).astype(leaf.dtype) for path, leaf in graph.leaves.items()
+            ]
             inputs += [mask] * graph.takes_mask + [state[0]] * bool(agent.model.state_size)
             moments.append(_Moment(inputs, prediction))
             state = prediction.state
@@ -82,26 +92,44 @@ def _play(agent: Agent, graph: Graph) -> list[_Moment]:
     return moments
 
 
-def _trace(graph: Graph, example: list[np.ndarray]) -> bytes:
-    content: Any = io.BytesIO()
-    with blame("exporting the model"), warnings.catch_warnings(action="ignore"):
-        torch.onnx.register_custom_op_symbolic("aten::unsafe_chunk", _split_gates, _OPSET)
-        torch.onnx.export(
-            graph,
-            tuple(map(torch.from_numpy, example)),
-            content,
+def _convert(graph: Graph, example: list[np.ndarray]) -> bytes:
+    inputs = tuple(map(torch.from_numpy, example))
+    batch = torch.export.Dim("batch")
+    shapes = (tuple({0: batch} for _ in inputs),)
+    with blame("exporting the model"), _quietly():
+        # Left to itself, the ONNX exporter would fall back on recording the one path that the example takes.
+        try:
+            program = torch.export.export(graph, inputs, dynamic_shapes=shapes, strict=False)
+        except GuardOnDataDependentSymNode:
+            raise BadInput(
+                "the model's path depends on its input, through a Python `if`, a loop or an index, and a graph would "
+                "hold only one of its paths: write the choice with torch.where or torch.cond"
+            ) from None
+        converted = torch.onnx.export(
+            program,
             input_names=graph.input_names,
             output_names=graph.output_names,
-            dynamic_axes={name: {0: "batch"} for name in (*graph.input_names, *graph.output_names)},
+            dynamic_shapes=shapes,
             opset_version=_OPSET,
-            dynamo=False,
+            verbose=False,
         )
-    return content.getvalue()
+    assert converted is not None
+    return converted.model_proto.SerializeToString()
 
 
-def _split_gates(graph: Any, gates: Any, chunks: Any, axis: Any, _outputs: int | None = None) -> Any:
-    """Recurrent cells cut their gates into equal parts, which torch exports only if it has kept track of the size."""
-    return graph.op("Split", gates, axis_i=int(axis.node().t("value")), outputs=_outputs)
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide torch's notes to its own developers, and its dump of a partial graph. What it cannot export, it raises."""
+    logging.disable(logging.ERROR)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=FutureWarning),
+            contextlib.redirect_stderr(io.StringIO()),
+        ):
+            warnings.filterwarnings("ignore", "# The axis name")  # that several inputs share "batch"
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _agrees(agent: Agent, action: np.ndarray, prediction: Prediction) -> bool:
@@ -109,10 +137,5 @@ def _agrees(agent: Agent, action: np.ndarray, prediction: Prediction) -> bool:
         actions = agent.sample.actions
         tolerance = _TIE * actions.radius + actions.whole
         return bool(np.allclose(action.ravel(), prediction.actions[0].ravel(), rtol=_TIE, atol=tolerance))
-    starts = np.cumsum([0, *agent.spec.choices[:-1]]) - np.ravel(getattr(agent.sample.actions.space, "start", 0))
-    ours, theirs = (prediction.outputs[0][starts + np.ravel(each)] for each in (action, prediction.actions[0]))
-    return bool(np.allclose(ours, theirs, rtol=0, atol=_TIE))
-
-
-def _at(observation: Any, path: tuple[Any, ...]) -> Any:
-    return functools.reduce(operator.getitem, path, observation)
+    outputs, options_in = prediction.outputs[0], agent.sample.actions.options_in
+    return bool(np.allclose(outputs[options_in(action)], outputs[options_in(prediction.actions[0])], rtol=0, atol=_TIE))

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
 from a3c.algorithms import SquashedGaussian
 from a3c.evaluation.agent import Agent
 from a3c.models import UserModel
-from envs.observations import Part, leaves_of
-
-Path = tuple[Any, ...]
+from envs.observations import Part
+from envs.spaces import Path, categories, is_categorical, leaves_of
 
 
 class Graph(nn.Module):
@@ -26,6 +24,8 @@ class Graph(nn.Module):
             self.model.module = self.model.saved()
         self._agent = agent
         self._encoding = agent.sample.encoding
+        # Read now, since no tensor shows its values during an export.
+        self._statistics = agent.normalisers.observation_constants() if agent.normalisers.observations else None
         self.leaves = dict(leaves_of(self._encoding.space))
         self.takes_mask = agent.spec.masked and not self._encoding.mask_key
         self.input_names = [".".join(map(str, ("observation", *path))) for path in self.leaves]
@@ -34,8 +34,9 @@ class Graph(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         values = dict(zip(self.leaves, inputs, strict=False))
-        state = inputs[-1] if self.model.state_size else None
-        outputs, state = self.model(self._normalised(self._encoded(values)), state)
+        encoded = self._normalised(self._encoded(values))
+        state = inputs[-1] if self.model.state_size else torch.zeros(encoded.shape[0], 0)
+        outputs, state = self.model(encoded, state)
         mask = inputs[len(self.leaves)] if self.takes_mask else self._mask_in(values)
         action = self._controls(outputs) if self._agent.spec.controls else self._picks(outputs, mask)
         return (action, state) if self.model.state_size else (action,)
@@ -52,23 +53,23 @@ class Graph(nn.Module):
             if part.gain > 1:
                 image = image.clamp(max=255 // part.gain) * part.gain
             return image / 255 if part.is_picture and self._encoding.dtype != "uint8" else image
-        if isinstance(part.space, spaces.Box | spaces.MultiBinary):
-            row = value.float().reshape(-1, width)
-        else:
-            row = _one_hot(part.space, value)
+        row = _one_hot(part.space, value) if is_categorical(part.space) else value.float().reshape(-1, width)
         return row[:, None, None].expand(-1, *size, -1) if size else row
 
     def _normalised(self, encoded: Tensor) -> Tensor:
-        if not self._agent.normalisers.observations:
+        if self._statistics is None:
             return encoded
-        mean, scale, limit = map(torch.as_tensor, self._agent.normalisers.observation_constants())
+        mean, scale, limit = map(torch.as_tensor, self._statistics)
         return torch.minimum(torch.maximum((encoded - mean) * scale, -limit), limit)
 
     def _mask_in(self, values: dict[Path, Tensor]) -> Tensor | None:
-        key = self._encoding.mask_key
-        parts = [value.float().flatten(1) for path, value in values.items() if key and path[:1] == (key,)]
+        parts = [value.float().flatten(1) for path, value in values.items() if self._encoding.is_mask(path)]
+        if not parts:
+            return None
+        choices = self._agent.spec.choices
+        widths = choices if len(parts) > 1 else [sum(choices)]
         # Of a stack of observations, the last one's counts.
-        return torch.cat(parts, dim=1)[:, -sum(self._agent.spec.choices) :] > 0 if parts else None
+        return torch.cat([part[:, -width:] for part, width in zip(parts, widths, strict=True)], dim=1) > 0
 
     def _picks(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
         choices, space = self._agent.spec.choices, self._agent.sample.actions.space
@@ -76,7 +77,9 @@ class Graph(nn.Module):
         if mask is not None:
             preferences = preferences.masked_fill(~mask, -torch.inf)
         picks = torch.stack([options.argmax(1) for options in preferences.split(list(choices), dim=1)], dim=1)
-        return _cast(picks.reshape(-1, *space.shape) + torch.as_tensor(getattr(space, "start", 0)), space)
+        return _cast(
+            picks.reshape(-1, *space.shape) + torch.tensor(np.array(getattr(space, "start", 0), np.int64)), space
+        )
 
     def _controls(self, outputs: Tensor) -> Tensor:
         actions = self._agent.sample.actions
@@ -90,9 +93,9 @@ class Graph(nn.Module):
 
 
 def _one_hot(space: Any, value: Tensor) -> Tensor:
-    counts = np.ravel(space.nvec if isinstance(space, spaces.MultiDiscrete) else space.n)
+    starts, counts = categories(space)
     owners = np.repeat(np.arange(len(counts)), counts)
-    options = np.concatenate([np.arange(count) for count in counts]) + np.ravel(space.start)[owners]
+    options = np.concatenate([np.arange(count) for count in counts]) + starts[owners]
     return (value.long().reshape(-1, len(counts))[:, torch.from_numpy(owners)] == torch.from_numpy(options)).float()
 
 

@@ -173,6 +173,10 @@ class Checkpoint:
     def check_task(self, task: TaskSpec) -> None:
         if task != self.task:
             raise BadInput(f"the checkpoint is for {self.task} ({self.task.pipeline}), but this task has {task}")
+        if mismatch := task.mismatch(self.task):
+            raise BadInput(f"the checkpoint is for another task: {mismatch}")
+        if self.task.masked and not task.masked:
+            raise BadInput("the checkpoint was trained with an action mask, but this task offers none")
 
     def _is_finite(self) -> bool:
         statistics = list(self.normalisers.values())

@@ -62,6 +62,8 @@ def initialise_from(config: Config, spec: TaskSpec, model: Model, normalisers: N
         applies = saved.task.dtype == spec.dtype and (name == "normalize_observations") != (spec.dtype == "uint8")
         if applies and before[name] != now[name]:
             warnings.append(f"{file} was trained with {flag(name)} {before[name]}, so its inputs differed")
+    if saved.task == spec and (mismatch := spec.mismatch(saved.task)):
+        warnings.append(f"{file} will misread its inputs at first: {mismatch}")
     same_use = saved.task == spec and saved.settings["algorithm"] == config.algorithm
     return Taken(notices, warnings, saved.networks if same_use else {})
 

@@ -17,7 +17,7 @@ from a3c.config import ENV_FN, Config
 from a3c.config.values import split_call
 from a3c.errors import BadInput
 from a3c.own_process import go_home
-from a3c.tasks.stages import add_stages
+from a3c.tasks.stages import add_stages, encoding_options
 from a3c.user_code import blame, refuse_hidden
 from envs import AtariEnv, AtariGame, AtariProtocol, GymTask, Task, TaskSpec, ensure_pipeline
 from envs.atari.console.lanes import ConsoleLanes
@@ -45,7 +45,11 @@ def make_task(config: Config, rng: np.random.Generator) -> Task:
 
 def task_of(config: Config, piped: Piped, rng: np.random.Generator, *, training: bool) -> GymTask:
     wrap = partial(_wrapped, config, config.train_wrappers) if training and config.train_wrappers else None
-    return GymTask(piped, rng, action_mask=config.action_mask, grids=config.model == "small", train_wrappers=wrap)
+    with ExitStack() as on_failure, blame(f"playing {config.env}"):  # looking for a mask starts the first episode
+        on_failure.callback(close_quietly, piped.env)
+        task = GymTask(piped, rng, action_mask=config.action_mask, train_wrappers=wrap, **encoding_options(config))
+        on_failure.pop_all()
+    return task
 
 
 def make_lanes(

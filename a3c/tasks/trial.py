@@ -18,7 +18,8 @@ from envs import AtariGame, GymTask, Task, TaskSpec
 from envs.actions import Actions
 from envs.caveats import RewardWatch, changes_rewards
 from envs.infos import numbers_in
-from envs.observations import Observations, plain_space
+from envs.observations import Observations
+from envs.spaces import plain_space
 from envs.task import Outcome
 
 _Played = tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, float]]]
@@ -59,8 +60,8 @@ def sample_task(config: Config, *, known_alone: bool = False) -> Sample:
     processes = len(psutil.Process().children())
     built = build(config)
     with ExitStack() as closing:
-        closing.callback(close_quietly, built.piped.env)
         task = task_of(config, built.piped, rng, training=True)
+        closing.callback(close_quietly, built.piped.env)
         with blame(f"playing {config.env}"):
             task.reset()
         unused_mask = task.unused_mask()

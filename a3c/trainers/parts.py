@@ -50,8 +50,7 @@ def _exempt_features(config: Config, sample: Sample) -> np.ndarray | None:
     own_shapes = config.has_own_model and _wants_space(_factory(config))
     exempt = np.zeros(sample.spec.shape[-1], bool)
     for part in encoding.parts:
-        is_mask = bool(encoding.mask_key) and part.path[:1] == (encoding.mask_key,)
-        exempt[part.place] = is_mask or (own_shapes and part.space.dtype.kind != "f")
+        exempt[part.place] = encoding.is_mask(part.path) or (own_shapes and part.space.dtype.kind != "f")
     return exempt if exempt.any() else None
 
 
