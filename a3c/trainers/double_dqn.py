@@ -81,6 +81,14 @@ class DoubleDQN(QTrainer):
         )
 
     @classmethod
+    def check_budget(cls, config: Config) -> None:
+        if config.steps < config.replay_start:
+            raise BadInput(
+                f"a run of {config.steps:,} steps would make no update, since learning starts after "
+                f"{config.replay_start:,}: raise --steps, or lower --replay-start"
+            )
+
+    @classmethod
     def check_model(cls, config: Config, model: Model) -> None:
         if model.state_size:
             raise BadInput("double-dqn replays single steps, so it cannot train a network with a memory; n-step-q can")

@@ -10,6 +10,7 @@ import numpy as np
 
 from a3c.algorithms import Impala, Rollout
 from a3c.config import Config
+from a3c.errors import BadInput
 from a3c.models import Model
 from a3c.rollouts.channel import SLOTS, Channels, record_type
 from a3c.rollouts.receiver import Receiver
@@ -92,6 +93,14 @@ class ImpalaActor(Trainer):
     @classmethod
     def make_algorithm(cls, config: Config, spec: TaskSpec) -> Impala:
         return Impala(**vars(A3C.make_algorithm(config, spec)))
+
+    @classmethod
+    def check_budget(cls, config: Config) -> None:
+        if config.steps < (batch := config.batch_size * config.t_max):
+            raise BadInput(
+                f"a run of {config.steps:,} steps would make no update, since the learner takes {batch:,} at a time: "
+                "raise --steps, or lower --batch-size or --t-max"
+            )
 
     @classmethod
     def share(cls, config: Config, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:

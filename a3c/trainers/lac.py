@@ -33,6 +33,7 @@ def lyapunov(critic: Critics, observations: Tensor, actions: Tensor, *, frozen: 
 
 
 class LAC(SoftTrainer):
+    minimises_cost = True
     draws = 3
     averaged = ("critic", "model")
     settings = (*SoftTrainer.settings, "alpha3", "lambda_lr")

@@ -193,6 +193,14 @@ class SoftTrainer(Trainer):
             raise BadInput(f"--extra-loss takes rollouts, and {name} learns from single steps: override its `update`")
 
     @classmethod
+    def check_budget(cls, config: Config) -> None:
+        if config.steps < config.replay_start:
+            raise BadInput(
+                f"a run of {config.steps:,} steps would make no update, since learning starts after "
+                f"{config.replay_start:,}: raise --steps, or lower --replay-start"
+            )
+
+    @classmethod
     def check_model(cls, config: Config, model: Model) -> None:
         if model.state_size or model.tracks_buffers:
             part = "a memory" if model.state_size else "batch statistics"

@@ -53,6 +53,8 @@ class Trainer:
     options: ClassVar[Mapping[str, Any]] = {}
     # A learner that runs in a process of its own, on the GPU if there is one.
     central_learner: ClassVar[type[CentralLearner] | None] = None
+    # Whether it minimises the task's info["cost"], if there is one. The best weights are then those that cost least.
+    minimises_cost: ClassVar[bool] = False
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -89,6 +91,10 @@ class Trainer:
     @classmethod
     def check_task(cls, config: Config, spec: TaskSpec) -> None:
         """Raise BadInput if it cannot learn this task."""
+
+    @classmethod
+    def check_budget(cls, config: Config) -> None:
+        """Raise BadInput if a run of `config.steps` would end before its first update."""
 
     @classmethod
     def check_model(cls, config: Config, model: Model) -> None:
