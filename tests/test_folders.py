@@ -2,9 +2,11 @@
 
 import itertools
 import json
+import math
 import os
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -161,15 +163,21 @@ def test_the_log_of_episodes_is_cut_in_place(tmp_path, kept):
     assert (log.read_bytes(), log.stat().st_ino) == (b"".join(lines[:kept]), inode)
 
 
-def test_a_log_that_grows_fast_is_warned_of_and_can_be_thinned(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(episodes, "_LEAST_BYTES_TO_JUDGE", 0)
-    monkeypatch.setattr(episodes, "_MOST_BYTES_AN_HOUR", 1)
-    first = run_here(tmp_path, steps=1000, **CARTPOLE)
-    assert capsys.readouterr().err.count("--log-every-episode") == 1
-    for steps in (2000, 3000):
-        last = run_here(tmp_path, resume=tmp_path, steps=steps, log_every_episode=10)
-    thinned = last.episodes // 10 - first.episodes // 10
-    assert len(list(read_rows(tmp_path / "episodes.jsonl"))) == first.episodes + thinned
+def test_the_log_of_episodes_grows_by_the_logarithm_and_keeps_every_sum(tmp_path, monkeypatch):
+    def logged(folder):
+        run_here(folder, steps=3000, lr=0, **CARTPOLE)
+        run_here(folder, resume=folder, steps=12_000)
+        return list(read_rows(folder / "episodes.jsonl"))
+
+    single = [row["score"] for row in logged(tmp_path / "single")]
+    monkeypatch.setattr(episodes, "SINGLE_EPISODES", 8)
+    rows = logged(tmp_path / "means")
+    # Each doubling adds 4 rows, and each launch may end with a short one.
+    assert len(rows) <= 8 + 4 * math.ceil(math.log2(len(single) / 8)) + 2 < len(single) / 10
+    ends = list(itertools.accumulate(row.get("episodes", 1) for row in rows))
+    assert ends[-1] == len(single)
+    means = [statistics.fmean(single[start:end]) for start, end in itertools.pairwise([0, *ends])]
+    assert [row["score"] for row in rows] == pytest.approx(means)
 
 
 def test_a_damaged_best_checkpoint_costs_only_a_warning(tmp_path, capsys):

@@ -347,7 +347,7 @@ class Settings:
         "the time between two rows of progress",
         duration(), default=10.0)
     log_every_episode: int = groups.UPKEEP.free(
-        "write only one in this many episodes to episodes.jsonl; scores and curves still count them all",
+        "the fewest episodes whose means make one row of episodes.jsonl; a long run raises it by itself",
         count(1, 10**9), default=1, before=1)
     checkpoint_every: float = groups.UPKEEP.free(
         "the time between two writes of latest.pt",

@@ -16,7 +16,7 @@ from a3c.store.checkpoint import Checkpoint
 from a3c.store.events import Events
 from a3c.store.files import Journal, Row, encode_rows, hold_lock, read_rows
 
-VERSION = 1  # of the folder's logs; each row of launches.jsonl has it
+VERSION = 2  # of the folder's logs; each row of launches.jsonl has it
 LOGS = ("launches", "progress", "episodes", "evals")
 _RUN_FILES = ("latest.pt", "best.pt", "config.toml", "trace.npz", *(f"{name}.jsonl" for name in LOGS))
 
@@ -84,11 +84,8 @@ class RunFolder:
         refuse_existing_run(path)
         return folder
 
-    def log(self, name: str, *rows: Row) -> int:
-        """Return the bytes that the rows will take."""
-        content = encode_rows(rows)
-        self._logs[name].add(content)
-        return len(content)
+    def log(self, name: str, *rows: Row) -> None:
+        self._logs[name].add(encode_rows(rows))
 
     def flush(self) -> None:
         with self.writing():

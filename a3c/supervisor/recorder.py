@@ -43,7 +43,7 @@ class Recorder:
         self._before = replace(launch.progress)
         self._stopwatch = stopwatch
         self._usage = Usage()
-        self._episodes = EpisodeLog(launch.folder, launch.progress, launch.config.log_every_episode, display.warn)
+        self._episodes = EpisodeLog(launch.folder, launch.progress, launch.config.log_every_episode)
         self._ticked: float | None = None
         self._reported = replace(launch.progress)
         self._reported_totals = counters.totals()
@@ -156,6 +156,7 @@ class Recorder:
     def save(self, *, keep: bool = False, last: bool = False) -> None:
         """Write the logs and the checkpoints. A full disk may clear, so it ends the run only if it lasts."""
         self._measured()
+        self._episodes.end_row()
         folder, checkpoint = self._folder, self._launch.capture()
         errors = [self._attempt(folder.flush), self._attempt(lambda: folder.save(checkpoint, "latest.pt"))]
         if not errors[-1]:

@@ -27,10 +27,11 @@ class Stagnation:
         usual_steps = recipe_settings(config.recipe, config.family, config.recipe_version)["steps"]
         self._due = max(LEAST_STEPS, min(_PATIENCE * usual_steps, config.steps))
         wanted = min(progress.episodes, _MOST_EPISODES)
-        rows = itertools.islice(read_rows(launch.folder.files / "episodes.jsonl"), wanted)
+        rows = list(itertools.islice(read_rows(launch.folder.files / "episodes.jsonl"), wanted))
         self._first = [row["score"] for row in rows if row.get("score") is not None]
-        # A warm start never played at random, and a thinned log has lost the episodes that did.
-        self._knows_random_play = not (config.init_from or progress.episodes_unlogged) and len(self._first) == wanted
+        # A warm start never played at random, and a log of means has lost the spread of the episodes that did.
+        has_means = any("episodes" in row for row in rows)
+        self._knows_random_play = not (config.init_from or has_means) and len(self._first) == wanted
 
     def add_episode(self, score: float | None) -> None:
         if score is not None and len(self._first) < _MOST_EPISODES:
