@@ -71,6 +71,45 @@ class Single(CartPoleEnv):
         super().__init__()
 
 
+class Flaky(CartPoleEnv):
+    """It fails once in the whole run: in its first `step`, or while its second instance is made."""
+
+    made = 0
+
+    def __init__(self, note, when, how):
+        super().__init__()
+        self.note, self.when, self.how = Path(note), when, how
+        Flaky.made += 1
+        self.fail_once(when == "second" and Flaky.made == 2)
+
+    def step(self, action):
+        self.fail_once(self.when == "step")
+        return super().step(action)
+
+    def fail_once(self, is_due):
+        if is_due and not self.note.exists():
+            self.note.touch()
+            if self.how == "exit":
+                os._exit(3)
+            raise ConnectionError("the licence server is busy")
+
+
+class Fragile(CartPoleEnv):
+    """It ends its process whenever a second instance is made, or else at any step."""
+
+    made = 0
+
+    def __init__(self, when):
+        super().__init__()
+        self.when = when
+        Fragile.made += 1
+        if when == "second" and Fragile.made == 2:
+            os._exit(3)
+
+    def step(self, action):
+        return os._exit(4) if self.when == "step" else super().step(action)
+
+
 class Unlucky(gymnasium.Wrapper):
     """Of all its instances' steps, one costs 10,000. It is still CartPole in `info`."""
 
@@ -103,3 +142,5 @@ def noted(file):
 for kind in (Rude, Chatty, Single):
     gymnasium.register(f"{kind.__name__}-v0", kind, max_episode_steps=200)
 gymnasium.register("Simulated-v0", lambda **options: Faulty(Simulated(**options)), max_episode_steps=200)
+for kind in (Flaky, Fragile):
+    gymnasium.register(f"{kind.__name__}-v0", kind, max_episode_steps=200)

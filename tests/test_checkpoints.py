@@ -102,7 +102,7 @@ def flip_a_byte(file):
         (lambda file: file.write_bytes(b""), "truncated"),
         (flip_a_byte, "damaged"),
         (lambda file: torch.save(torch.nn.Linear(1, 1).state_dict(), file), "not a hogwild-a3c checkpoint"),
-        (edited(version=3), "from a newer hogwild-a3c"),
+        (edited(version=4), "from a newer hogwild-a3c"),
         (edited(settings={"warp": 9}), "may be newer"),
         (edited(model={}), "does not fit the model"),
         (edited(model=Trap()), "not just plain data"),

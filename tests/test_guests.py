@@ -82,6 +82,25 @@ def test_a_task_that_allows_one_instance_trains_and_is_evaluated(tmp_path, worke
         assert str(evaluation["scores"]) in again.stdout, again.stderr
 
 
+@pytest.mark.parametrize(("when", "how"), [("step", "exit"), ("second", "exit"), ("second", "raise")])
+def test_a_first_try_that_fails_by_chance_costs_no_lanes(tmp_path, when, how):
+    options = {"note": str(tmp_path / "failed"), "when": when, "how": how}
+    config = a3c.Config(env="guests:Flaky-v0", env_kwargs=options, workers=1, run_dir=str(tmp_path / "run"))
+    ready = launch.prepare(config.given)
+    assert (ready.plan.lanes, (tmp_path / "failed").exists()) == ((config.actor_learners,), True)
+    assert any("exit status 3" in warning for warning in ready.warnings) == (how == "exit")
+
+
+def test_only_a_crash_at_the_second_instance_means_one_to_a_process(tmp_path):
+    config = a3c.Config(env="guests:Fragile-v0", workers=1, run_dir=str(tmp_path / "run"))
+    with pytest.raises(a3c.BadInput, match=r"first try .* exit status 4"):
+        launch.prepare(replace(config, env_kwargs={"when": "step"}).given)
+    assert not (tmp_path / "run").exists()
+    ready = launch.prepare(replace(config, env_kwargs={"when": "second"}).given)
+    assert ready.plan.lanes == (1,)
+    assert any("a second one fails" in notice and "exit status 3" in notice for notice in ready.notices)
+
+
 def test_a_run_goes_on_when_its_reader_has_gone(tmp_path):
     flags = "--env guests:Chatty-v0 --workers 1 --steps 3000 --run-dir run"
     line = f"set -o pipefail; '{sys.executable}' -m a3c.train {flags} 2>&1 | head -1"
@@ -126,3 +145,32 @@ def test_huge_frames_are_refused_before_their_network_is_made(tmp_path, monkeypa
     monkeypatch.setattr(parts, "make_model", lambda *_, **__: pytest.fail("the network was made"))
     with pytest.raises(a3c.BadInput, match="shrink the frames of 2160x3840 with --resize 84"):
         run_here(tmp_path, env_fn=Huge)
+
+
+class Vast(gymnasium.Env):
+    def __init__(self, observation_space, action_space):
+        self.observation_space, self.action_space = observation_space, action_space
+
+    def reset(self, **options):
+        pytest.fail("the task was played")
+
+
+FEW, MANY = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(10**8)
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions", "cause"),
+    [
+        (FEW, MANY, "100,000,000 outputs"),
+        (FEW, gymnasium.spaces.Discrete(10**15), "1,000,000,000,000,000 outputs"),
+        (FEW, gymnasium.spaces.MultiDiscrete([10**8, 10**8]), "200,000,000 outputs"),
+        (MANY, FEW, "100,000,000 inputs"),
+        (gymnasium.spaces.Dict(a=FEW, b=gymnasium.spaces.Discrete(10**13)), FEW, "10,000,000,000,002 inputs"),
+    ],
+)
+def test_huge_spaces_are_refused_before_the_task_is_played(tmp_path, monkeypatch, observations, actions, cause):
+    machine = replace(launch.inspect_machine(), memory=8 * 2**30)
+    monkeypatch.setattr(launch, "inspect_machine", lambda: machine)
+    with pytest.raises(a3c.BadInput, match=cause):
+        run_here(tmp_path / "run", env_fn=lambda: Vast(observations, actions))
+    assert not (tmp_path / "run").exists()

@@ -53,6 +53,11 @@ class Agent:
             self.sample = sample_task(self.config)
             self.spec = self.sample.spec
             self.emulator = emulator_for(self.config, self.spec, self.config.eval_emulator)
+        change = checkpoint.registration_change(self.sample.registration)
+        if change and self.config.env == checkpoint.settings["env"]:
+            if "env" not in changes:
+                raise BadInput(f"{change}: load the agent where it is registered as it was, or name a task with --env")
+            warnings.warn(change, stacklevel=3)
         unmasked_on_purpose = self.config.action_mask == "off"
         checkpoint.check_task(replace(self.spec, masked=True) if unmasked_on_purpose else self.spec)
         self.normalisers = make_normalisers(self.config, self.sample)

@@ -22,7 +22,7 @@ from envs import TaskSpec
 from shared_optim import SharedOptimizer
 
 FORMAT = "hogwild-a3c"
-VERSION = 2  # it adds `networks` and `optimizers`; a checkpoint that needs neither is written as version 1
+VERSION = 3  # 2 added `networks` and `optimizers`, and 3 `registration` and the progress's `has_learnt`
 WINDOW = 100
 
 
@@ -36,7 +36,8 @@ class Progress:
     episodes: int = 0
     recent_scores: list[float] = field(default_factory=list)
     evaluations: int = 0
-    episodes_unlogged: int = 0  # that --log-every-episode has kept out of episodes.jsonl
+    episodes_unlogged: int = 0  # how many more episodes there are than rows in episodes.jsonl
+    has_learnt: bool = False  # whether any launch has made an update
 
     @property
     def score(self) -> float | None:
@@ -64,6 +65,7 @@ class Checkpoint:
     optimizers: dict[str, dict[str, Any]] = field(default_factory=dict)  # any but the model's
     background: Tensor | None = None  # in front of a user's model; a built-in network's is among its weights
     evaluation: dict[str, Any] | None = None  # in best.pt, the row of evals.jsonl that these weights earned
+    registration: str | None = None  # what the task's id was registered as; None if that was not recorded
 
     @classmethod
     def capture(
@@ -93,9 +95,6 @@ class Checkpoint:
     def write(self, file: Path) -> None:
         content = {"format": FORMAT, "version": VERSION, "steps": self.progress.steps} | vars(self)
         content |= {"progress": asdict(self.progress), "task": asdict(self.task)}
-        if not self.networks and not self.optimizers:
-            del content["networks"], content["optimizers"]
-            content["version"] = 1
         buffer = io.BytesIO()
         torch.save(content, buffer)
         replace_file(file, buffer.getvalue())
@@ -112,7 +111,8 @@ class Checkpoint:
             )
         try:
             values = {item.name: content[item.name] for item in fields(cls) if item.name in content}
-            values |= {"progress": Progress(**values["progress"]), "task": TaskSpec(**values["task"])}
+            progress = {"has_learnt": values["progress"]["steps"] > 0} | values["progress"]  # new in version 3
+            values |= {"progress": Progress(**progress), "task": TaskSpec(**values["task"])}
             values["settings"] = with_older_values(values["settings"])
             checkpoint = cls(**values)
             finite = checkpoint._is_finite()
@@ -177,6 +177,15 @@ class Checkpoint:
             raise BadInput(f"the checkpoint is for another task: {mismatch}")
         if self.task.masked and not task.masked:
             raise BadInput("the checkpoint was trained with an action mask, but this task offers none")
+
+    def registration_change(self, registration: str) -> str:
+        """Say how the task's id has another meaning here than it had in training; nothing if it has the same."""
+        if self.registration in (None, registration):
+            return ""
+        return (
+            f"{self.settings['env']} was registered as {self.registration or 'an Atari game'} in training, "
+            f"and here it is {registration or 'an Atari game'}"
+        )
 
     def _is_finite(self) -> bool:
         statistics = list(self.normalisers.values())

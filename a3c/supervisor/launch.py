@@ -4,7 +4,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,18 @@ from a3c.config import ENV_FN, MODEL_FN, Config, flag
 from a3c.engines import choose_engine
 from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
-from a3c.own_process import go_home
 from a3c.processes.child import Cluster
-from a3c.processes.errand import ErrandFailed, run_errand
 from a3c.store.checkpoint import Checkpoint, Progress
 from a3c.store.folder import RunFolder, refuse_existing_run
+from a3c.supervisor.first_try import try_task
 from a3c.supervisor.initialising import initialise_from, take_other_networks
 from a3c.supervisor.machine import inspect_machine
 from a3c.supervisor.notices import notices_for
 from a3c.supervisor.plan import Plan, make_plan
 from a3c.supervisor.resuming import Resumed, refuse_unused, resume_notices, run_to_resume
-from a3c.supervisor.sizes import footprint, least_footprint
-from a3c.tasks.making import close_kept_task, emulator_for
-from a3c.tasks.trial import Sample, seeded_sample
+from a3c.supervisor.sizes import footprint, least_footprint, refuse_huge_task
+from a3c.tasks.making import emulator_for
+from a3c.tasks.trial import Sample
 from a3c.trainers import SharedState
 from a3c.trainers.audit import audit_own_code
 from a3c.trainers.extra_loss import extra_metrics
@@ -56,7 +55,8 @@ class Launch:
     cluster: Cluster | None
 
     def capture(self) -> Checkpoint:
-        return Checkpoint.capture(self.config, self.sample.spec, self.shared, self.normalisers, self.progress)
+        checkpoint = Checkpoint.capture(self.config, self.sample.spec, self.shared, self.normalisers, self.progress)
+        return replace(checkpoint, registration=self.sample.registration)
 
     def resume_command(self) -> str:
         code, folder = self.config.code_settings(), str(self.folder.path)
@@ -85,11 +85,15 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     config = _checked_config(given, saved)
     first_step = saved.progress.steps if saved else 0
 
-    sample = _try_task(config)
+    sample = try_task(config, partial(refuse_huge_task, config, inspect_machine()))
     if saved:
+        if change := saved.registration_change(sample.registration):
+            raise BadInput(f"{change}: go on with a3c.run, from a program that registers it as it was")
         saved.check_task(sample.spec)
     else:
         config = config.for_task(sample.spec)
+    if not (saved and saved.progress.has_learnt):
+        config.trainer.check_budget(config)
     emulator = emulator_for(config, sample.spec, config.emulator)
     emulator_for(config, sample.spec, config.eval_emulator)  # only to refuse it early
     normalisers = make_normalisers(config, sample)
@@ -105,6 +109,8 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     warnings = [*sample.spec.caveats, *(resumed.warnings if resumed else ())]
     warnings += _check_tracing(config, plan, first_step)
     notices = list(plan.notices)
+    if sample.alone:
+        notices.append(f"each worker plays one instance of this task, since a second one fails: {sample.why_alone}")
     taken = initialise_from(config, sample.spec, model, normalisers) if config.init_from and not saved else None
     if taken:
         notices += taken.notices
@@ -157,21 +163,6 @@ def _checked_config(given: Mapping[str, Any], saved: Checkpoint | None) -> Confi
     if config.learner_device.startswith("cuda"):
         choose_device(config.learner_device, "learn")
     return config
-
-
-def _try_task(config: Config) -> Sample:
-    """The user's task may do anything to its process, so it gets one of its own unless that is not wanted."""
-    if config.workers == 0 or (config.protocol and not config.train_wrappers):
-        sample = seeded_sample(config)
-        go_home()
-        return sample
-    in_a_child = partial(
-        run_errand, f"the trial of {config.env}", close=close_kept_task, hang_timeout=config.hang_timeout
-    )
-    try:
-        return in_a_child(partial(seeded_sample, config))
-    except ErrandFailed:  # perhaps only from making a second instance
-        return in_a_child(partial(seeded_sample, config, known_alone=True))
 
 
 def _share(

@@ -22,7 +22,7 @@ class Footprint:
     lane: int
     replay: int = 0
     channel: int = 0  # of shared memory, for each lane
-    remedy: str = ""  # if it is the size of an observation that makes it large
+    remedy: str = ""  # if it is the size of a space that makes it large
 
     def shared(self, lanes: int) -> int:
         # The evaluator's snapshot is a second copy.
@@ -65,9 +65,7 @@ def make_plan(
     if one_lane:
         if (config.envs_per_worker or 1) > 1:
             raise BadInput("a second instance of this task cannot be made in one process: use --envs-per-worker 1")
-        plan = make_plan(replace(config, envs_per_worker=1), machine, footprint, cluster_cpus)
-        notice = "a second instance of this task cannot be made in one process, so each worker plays one"
-        return replace(plan, notices=(notice, *plan.notices))
+        config = replace(config, envs_per_worker=1)
     if cluster_cpus is not None:
         return _cluster_plan(config, machine, footprint, cluster_cpus)
     notices = []

@@ -22,6 +22,7 @@ from a3c.supervisor.header import header
 from a3c.supervisor.launch import Launch
 from a3c.supervisor.machine import cpu_name
 from a3c.supervisor.stopwatch import Stopwatch
+from a3c.supervisor.updates import Updates
 from a3c.supervisor.usage import Usage
 from a3c.trainers.metrics import scalars_of
 from a3c.trainers.parts import entropy_weight, learning_rate
@@ -43,6 +44,7 @@ class Recorder:
         self._before = replace(launch.progress)
         self._stopwatch = stopwatch
         self._usage = Usage()
+        self.updates = Updates(launch, counters)
         self._episodes = EpisodeLog(launch.folder, launch.progress, launch.config.log_every_episode)
         self._ticked: float | None = None
         self._reported = replace(launch.progress)
@@ -157,6 +159,7 @@ class Recorder:
         """Write the logs and the checkpoints. A full disk may clear, so it ends the run only if it lasts."""
         self._measured()
         self._episodes.end_row()
+        self.updates.note()
         folder, checkpoint = self._folder, self._launch.capture()
         errors = [self._attempt(folder.flush), self._attempt(lambda: folder.save(checkpoint, "latest.pt"))]
         if not errors[-1]:

@@ -67,6 +67,7 @@ class Scoring:
     def _order(self) -> None:
         progress = self._launch.progress
         progress.evaluations += 1
+        self._recorder.updates.note()
         self._pending = self._launch.capture()
         self._pending.restore(self._snapshot, self._normalisers)
         self._commands[Command.EVALUATION_SEED] = derive_seed(

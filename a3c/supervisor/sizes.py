@@ -1,17 +1,22 @@
 """How many bytes a run's parts take."""
 
+import itertools
 import math
 
 import numpy as np
 
 from a3c.config import Config
+from a3c.config.defaults import recipe_for
+from a3c.errors import BadInput
 from a3c.models import Model, Network
-from a3c.models.network import first_dense_weights
-from a3c.supervisor.plan import Footprint
+from a3c.models.network import ARCHITECTURES, first_dense_weights
+from a3c.supervisor.machine import Machine
+from a3c.supervisor.plan import MOST_LANES, Footprint, make_plan
 from a3c.tasks.trial import Sample
 from envs import TaskSpec
 
 LARGE_FRAME = 128 * 128  # pixels
+_LARGE_SPACE = 100_000  # numbers
 _EMULATOR_BYTES = 4 * 2**20
 
 
@@ -43,15 +48,34 @@ def _statistics_per_weight(config: Config) -> int:
     return 1 + config.rmsprop_centered + bool(config.rmsprop_momentum)
 
 
+def refuse_huge_task(config: Config, machine: Machine, spec: TaskSpec) -> None:
+    """Refuse a task whose spaces alone show that even one lane for each worker cannot fit."""
+    try:
+        recipe = recipe_for(spec) if config.recipe == "auto" else config.recipe
+        least = Config(**config.given | {"envs_per_worker": 1, "recipe": recipe})
+    except BadInput:  # settings that do not suit the task get their own message, once it has been tried
+        return
+    make_plan(least, machine, least_footprint(least, spec), cluster_cpus=MOST_LANES if config.ray else None)
+
+
 def least_footprint(config: Config, spec: TaskSpec) -> Footprint:
-    """What can be told before the network is made: its largest layer, and the observations of a rollout."""
-    weights = 0 if config.has_own_model else 4 * first_dense_weights(config.model, spec.shape, config.hidden)
+    """What can be told before the network is made: its dense layers, and a rollout's observations and outputs."""
+    outputs = sum(spec.choices) + spec.controls
+    weights = 0
+    if not config.has_own_model:
+        widths = [*(config.hidden or ARCHITECTURES[config.model].widths), outputs]
+        weights = first_dense_weights(config.model, spec.shape, config.hidden)
+        weights += sum(before * after for before, after in itertools.pairwise(widths))
     observation = math.prod(spec.shape) * np.dtype(spec.dtype).itemsize
-    lane = 2 * (config.t_max + 1) * observation
-    return Footprint(weights=weights, statistics=weights, lane=lane, remedy=_remedy(spec))
+    lane = 2 * (config.t_max + 1) * (observation + 4 * outputs)
+    return Footprint(weights=4 * weights, statistics=4 * weights, lane=lane, remedy=_remedy(spec))
 
 
 def _remedy(spec: TaskSpec) -> str:
-    if not spec.is_image or math.prod(spec.shape[:2]) <= LARGE_FRAME:
-        return ""
-    return f"; above all, shrink the frames of {spec.shape[0]}x{spec.shape[1]} with --resize 84"
+    if spec.is_image and math.prod(spec.shape[:2]) > LARGE_FRAME:
+        return f"; above all, shrink the frames of {spec.shape[0]}x{spec.shape[1]} with --resize 84"
+    if (outputs := sum(spec.choices) + spec.controls) > _LARGE_SPACE:
+        return f"; above all, give the task a smaller action space, since the network has {outputs:,} outputs for it"
+    if not spec.is_image and (inputs := math.prod(spec.shape)) > _LARGE_SPACE:
+        return f"; above all, give the task a smaller observation space, since the network has {inputs:,} inputs for it"
+    return ""

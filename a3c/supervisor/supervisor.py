@@ -84,7 +84,8 @@ class Supervisor:
             finally:
                 self._stop.acknowledge()
                 self._halt_workers()
-            if reason != "on_report":
+            if reason != "on_report" and not self._stop.signal:
+                self._recorder.updates.require()
                 self._evaluate_last()
             stopped = self._stop.signal.name if self._stop.signal else reason
         finally:

@@ -1,23 +1,28 @@
 """A short spell of random play, which shows what a task is like before a run depends on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+import gymnasium
 import numpy as np
 import psutil
 from gymnasium import spaces
 
-from a3c.config import Config
+from a3c.config import ENV_FN, Config
 from a3c.errors import BadInput
 from a3c.seeds import Stream, seed_global_streams, stream
 from a3c.tasks.making import SameEnvironment, build, close_quietly, is_kept, keep_task, make_base, task_of
+from a3c.tasks.registration import describe, registration_of
+from a3c.tasks.stages import encoding_options
 from a3c.user_code import blame
 from envs import AtariGame, GymTask, Task, TaskSpec
 from envs.actions import Actions
 from envs.caveats import RewardWatch, changes_rewards
 from envs.infos import numbers_in
+from envs.masks import mask_key_of
 from envs.observations import Observations
 from envs.spaces import plain_space
 from envs.task import Outcome
@@ -38,18 +43,47 @@ class Sample:
     infos: list[dict[str, float]]  # the numbers in each step's `info`
     encoding: Observations
     actions: Actions
-    alone: bool = False  # a second instance cannot be made in one process
+    why_alone: str = ""  # what making a second instance in one process came to, if that cannot be done
     starts_processes: bool = False
     unused_mask: str = ""  # where the task has one
+    registration: str = ""  # what the task's id is registered as, if it has one
+
+    @property
+    def alone(self) -> bool:
+        return bool(self.why_alone)
 
 
-def seeded_sample(config: Config, *, known_alone: bool = False) -> Sample:
+def try_second_instance(config: Config) -> str:
+    """Make another instance beside the first. Return why that fails, or nothing if it does not."""
+    if config.named_game:
+        return ""
+    for _ in range(2):  # one failure may be chance
+        try:
+            second = make_base(config)
+        except SameEnvironment:
+            raise
+        except ValueError as error:  # which is how the user's own errors arrive here
+            cause = str(error)
+        else:
+            with blame(f"closing {config.env}"):
+                second.close()
+            return ""
+    return cause
+
+
+def seeded_sample(config: Config, **options: Any) -> Sample:
     """For a process that is ours: a task may draw from the global generators too."""
     seed_global_streams(stream(config.seed, Stream.SAMPLE, 0))
-    return sample_task(config, known_alone=known_alone)
+    return sample_task(config, **options)
 
 
-def sample_task(config: Config, *, known_alone: bool = False) -> Sample:
+def sample_task(
+    config: Config,
+    *,
+    try_second: Callable[[Config], str] = try_second_instance,
+    check_size: Callable[[TaskSpec], None] | None = None,
+) -> Sample:
+    """`check_size` may refuse the task by its spaces, before anything of their size is made."""
     rng = stream(config.seed, Stream.SAMPLE)
     if config.protocol and not config.train_wrappers:
         game = AtariGame(config.protocol, rng)
@@ -60,6 +94,10 @@ def sample_task(config: Config, *, known_alone: bool = False) -> Sample:
     processes = len(psutil.Process().children())
     built = build(config)
     with ExitStack() as closing:
+        closing.callback(close_quietly, built.piped.env)
+        if check_size:
+            check_size(_outline(config, built.piped.env))
+        closing.pop_all()  # since `task_of` closes it if it fails
         task = task_of(config, built.piped, rng, training=True)
         closing.callback(close_quietly, built.piped.env)
         with blame(f"playing {config.env}"):
@@ -71,9 +109,9 @@ def sample_task(config: Config, *, known_alone: bool = False) -> Sample:
             for trial in range(4):
                 _step(task, rng, watch, trial)
         starts_processes = len(psutil.Process().children()) > processes
-        alone = known_alone or is_kept(config) or not _allows_a_second(config)
+        why_alone = "it failed earlier in this process" if is_kept(config) else try_second(config)
         closing.pop_all()
-    if alone:
+    if why_alone:
         keep_task(config, built.base)
     else:
         with blame(f"closing {config.env}"):
@@ -81,7 +119,8 @@ def sample_task(config: Config, *, known_alone: bool = False) -> Sample:
     caveats = dict.fromkeys([*task.spec.caveats, *map(changes_rewards, watch.culprits)])
     spec = replace(task.spec, caveats=tuple(caveats))
     actions = Actions(plain_space(task.actions.space))
-    return Sample(spec, *played, task.encoding.plain(), actions, alone, starts_processes, unused_mask)
+    encoding = task.encoding.plain()
+    return Sample(spec, *played, encoding, actions, why_alone, starts_processes, unused_mask, _registration(config))
 
 
 def _play(task: Task, rng: np.random.Generator, watch: RewardWatch | None) -> _Played:
@@ -113,17 +152,19 @@ def _step(
     return outcome, info
 
 
-def _allows_a_second(config: Config) -> bool:
-    if config.named_game:
-        return True
-    try:
-        second = make_base(config)
-    except SameEnvironment:
-        raise
-    except ValueError:  # which is how the user's own errors arrive here
-        return False
-    second.close()
-    return True
+def _outline(config: Config, env: gymnasium.Env) -> TaskSpec:
+    """Return a spec that has the task's sizes, from arithmetic on its spaces."""
+    space, actions = env.observation_space, env.action_space
+    encoding = Observations(space, mask_key=mask_key_of(env, config.action_mask), **encoding_options(config))
+    spec = TaskSpec(shape=encoding.shape, dtype=encoding.dtype)
+    size = spaces.flatdim(actions) if actions.is_np_flattenable else 1
+    return replace(spec, controls=size) if isinstance(actions, spaces.Box) else replace(spec, choices=(int(size),))
+
+
+def _registration(config: Config) -> str:
+    if config.env == ENV_FN:
+        return ""
+    return describe(config.code["env_spec"].load() if "env_spec" in config.code else registration_of(config.env))
 
 
 @contextmanager

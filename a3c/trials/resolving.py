@@ -40,4 +40,4 @@ def _recipe_of_task(settings: str) -> str:
 
 
 def _recipe(config: Config) -> str:
-    return recipe_for(seeded_sample(config, known_alone=True).spec)
+    return recipe_for(seeded_sample(config, try_second=lambda _: "it was not tried").spec)
