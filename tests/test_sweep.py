@@ -16,8 +16,9 @@ from live import ENVIRONMENT, command, wait_for
 from a3c import sweep
 from a3c.config import defaults
 from a3c.store.files import read_rows
-from a3c.trials.atari_scores import ATARI_5
+from a3c.trials.atari_scores import ATARI_5, published
 from a3c.trials.design import Design, make_design
+from a3c.trials.results import atari_rows, read_outcomes
 from a3c.trials.statistics import best_tenth, bootstrap_interval, interquartile_mean
 
 
@@ -155,14 +156,16 @@ def test_folders_are_named_by_what_differs():
     ]
 
 
-def finished_sweep(folder, grids, score_of, seeds=2):
+def finished_sweep(folder, grids, score_of, seeds=2, more=lambda trial: {}):
     design = make_design({"workers": 1}, grids=grids, ranges=[], draws=1, seeds=seeds)
     folder.mkdir()
     design.write(folder)
     for trial in design.trials:
         (folder / trial.name).mkdir()
         (folder / trial.name / "progress.jsonl").write_text('{"steps": 70, "seconds": 1.5, "stopped": "steps"}')
-        (folder / trial.name / "evals.jsonl").write_text(json.dumps({"steps": 70, "mean": score_of(trial)}))
+        (folder / trial.name / "evals.jsonl").write_text(
+            json.dumps({"steps": 70, "mean": score_of(trial)} | more(trial))
+        )
 
 
 def test_tasks_are_reported_apart_and_games_on_the_human_scale(sweep_here, tmp_path):
@@ -190,12 +193,44 @@ def test_atari_5_gives_the_figures_known_for_published_agents(sweep_here, tmp_pa
     finished_sweep(tmp_path / "s", [f"env={','.join(ATARI_5)}"], lambda trial: -1e3, seeds=1)
     sweep_here("--resume s --report")
     estimates = {row["agent"]: round(float(row["atari_5"])) for row in table(tmp_path / "s/atari.csv")}
-    assert [estimates[name] for name in ("all", "A3C paper, 1 day", "CleanRL PPO, 10M", "PFRL A3C, 80M")] == [
-        0,
-        60,
-        76,
-        79,
-    ]
+    assert [estimates[name] for name in ("all", "CleanRL PPO, 10M", "PFRL A3C, 80M")] == [0, 76, 79]
+
+
+def test_scores_from_human_starts_give_the_medians_of_the_a3c_papers_table_1(tmp_path):
+    games = next(agent.scores for agent in published())
+    finished_sweep(tmp_path / "s", [f"env={','.join(games)}"], lambda trial: 0, seeds=1)
+    medians = {
+        row["agent"]: row["median"] for row in atari_rows(read_outcomes(tmp_path / "s", Design.read(tmp_path / "s")))
+    }
+    ours = [medians[f"A3C paper, {agent}"] for agent in ("1 day", "4 days", "LSTM, 4 days")]
+    assert ours == pytest.approx([68.2, 116.6, 112.6], abs=0.1)
+
+
+def test_a_task_whose_cost_one_trial_minimises_is_ranked_by_cost(sweep_here, tmp_path):
+    costs = {("lac", 0): 10.5, ("lac", 1): 1.2, ("sac", 0): 20.0, ("sac", 1): 5.0}
+
+    def cost_of(trial):
+        return costs[trial.varied["algorithm"], trial.seed]
+
+    def more(trial):
+        return {"cost": cost_of(trial)} | ({"ranked_by": "cost"} if trial.varied["algorithm"] == "lac" else {})
+
+    finished_sweep(tmp_path / "s", ["algorithm=sac,lac", "env=Pendulum-v1"], cost_of, more=more)
+    assert "The best 1 of 4 average 1.2" in sweep_here("--resume s --report")[1]
+    assert [float(row["cost"]) for row in table(tmp_path / "s/trials.csv")] == [1.2, 5, 10.5, 20]
+    assert [float(row["median"]) for row in table(tmp_path / "s/summary.csv")] == [5.85, 12.5]
+
+
+@pytest.mark.parametrize("grid", ["env-kwargs=mode=0;mode=1", "max-frames=1000,2000", "noop-max=0,5"])
+def test_variants_of_a_game_are_neither_ranked_together_nor_normalised(tmp_path, grid):
+    finished_sweep(tmp_path / "s", [grid], lambda trial: 1)
+    outcomes = read_outcomes(tmp_path / "s", Design.read(tmp_path / "s"))
+    assert (len({outcome.task for outcome in outcomes}), atari_rows(outcomes)) == (2, [])
+
+
+def test_games_that_were_cut_short_give_a_trial_no_score(tmp_path):
+    finished_sweep(tmp_path / "s", [], lambda trial: 1, more=lambda trial: {"cut_short": trial.seed == 0})
+    assert [outcome.score for outcome in read_outcomes(tmp_path / "s", Design.read(tmp_path / "s"))] == [None, 1]
 
 
 def test_dollars_stay_text_and_a_full_disk_costs_no_report(sweep_here, tmp_path):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 # Aitchison et al. 2022 (arXiv 2210.02019) fitted these to predict the median over all 57 games.
 ATARI_5 = {"battle_zone": 0.3820, "name_this_game": 0.3108, "phoenix": 0.1241, "qbert": 0.0805, "double_dunk": 0.0679}
+HUMAN_STARTS = "human starts"  # the protocol in which each game takes over from a recorded human's play
 
 
 class Published(NamedTuple):
@@ -21,10 +22,12 @@ def has_baselines(game: str) -> bool:
     return game in _column("human")
 
 
-def human_normalised(game: str, score: float) -> float:
-    """Random play is 0, and a human tester 100."""
-    random, human = _column("random")[game], _column("human")[game]
-    return 100 * (score - random) / (human - random)
+def human_normalised(game: str, score: float, *, human_starts: bool = False) -> float:
+    """Random play is 0, and a human tester 100, both from the same kind of start as the score."""
+    starts = f", {HUMAN_STARTS}" if human_starts else ""
+    random, human = _column(f"random{starts}")[game], _column(f"human{starts}")[game]
+    # From human starts, random play beats the tester at Video Pinball. More must still be better.
+    return 100 * (score - random) / abs(human - random)
 
 
 def atari_5(normalised: Mapping[str, float]) -> float | None:
@@ -35,7 +38,7 @@ def atari_5(normalised: Mapping[str, float]) -> float | None:
 
 
 def published() -> list[Published]:
-    agents = (row for row in _table("sources") if row["column"] not in ("random", "human"))
+    agents = (row for row in _table("sources") if not row["column"].startswith(("random", "human")))
     return [Published(row["column"], row["protocol"], _column(row["column"])) for row in agents]
 
 

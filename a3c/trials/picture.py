@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from a3c.trials.results import Outcome, grouped, scores_of, summary_rows
+from a3c.trials.results import Outcome, grouped, results_of, summary_rows
 from a3c.wording import as_label
 
 _MOST_PIXELS = 30_000  # of the picture's height
@@ -23,8 +23,8 @@ def draw(tasks: Mapping[str, Sequence[Outcome]], drawn: Sequence[str]) -> bytes:
         by_group.set_title(as_label(task))
         scored = [outcome for outcome in outcomes if outcome.score is not None]
         for axes, name in zip(by_draw, drawn, strict=True):
-            axes.semilogx([outcome.trial.varied[name] for outcome in scored], scores_of(scored), "o")
-            axes.set(xlabel=name, ylabel="final score")
+            axes.semilogx([outcome.trial.varied[name] for outcome in scored], results_of(scored), "o")
+            axes.set(xlabel=name, ylabel=f"final {outcomes[0].measure}")
     figure.suptitle("trials, and their interquartile mean with its 95% interval", fontsize="small")
     figure.savefig(picture := io.BytesIO(), format="png")
     return picture.getvalue()
@@ -34,9 +34,9 @@ def _draw_groups(axes: Axes, outcomes: Sequence[Outcome]) -> None:
     groups = grouped(outcomes, lambda outcome: outcome.group)
     summaries = summary_rows(outcomes)
     for place, row in enumerate(summaries):
-        axes.plot(scores_of(groups[row["group"]]), [place] * row["trials"], "o", color="C0", alpha=0.4)
+        axes.plot(results_of(groups[row["group"]]), [place] * row["trials"], "o", color="C0", alpha=0.4)
         if row["low"] is not None:
             axes.plot([row["low"], row["high"]], [place + 0.2] * 2, color="black")
             axes.plot(row["iqm"], place + 0.2, "D", color="black", markersize=4)
     axes.set_yticks(range(len(summaries)), [as_label(groups[row["group"]][0].method) for row in summaries])
-    axes.set(ylim=(len(summaries) - 0.4, -0.6), xlabel="final score")
+    axes.set(ylim=(len(summaries) - 0.4, -0.6), xlabel=f"final {outcomes[0].measure}")

@@ -10,7 +10,16 @@ import numpy as np
 from a3c.cli.tables import csv_bytes, table
 from a3c.store.files import Row, replace_file
 from a3c.trials.design import Design
-from a3c.trials.results import Outcome, atari_rows, grouped, read_outcomes, scores_of, summary_rows, trial_rows
+from a3c.trials.results import (
+    Outcome,
+    atari_rows,
+    grouped,
+    read_outcomes,
+    results_of,
+    scores_of,
+    summary_rows,
+    trial_rows,
+)
 from a3c.trials.statistics import best_tenth
 from a3c.wording import score_text
 
@@ -24,7 +33,8 @@ _ON_THE_BEST = (
 _ON_ATARI = (
     "Over the Atari games: median, iqm and atari_5 are human-normalised, so random play is 0 and a human 100, and each "
     "game's column is its raw mean.\nThe 95% intervals come from resampling each game's trials. Published results "
-    "follow the sweep's own; their budgets and protocols differ."
+    "follow the sweep's own; their budgets and protocols differ, and those from human starts are "
+    "normalised by random play and a human from such starts."
 )
 FILES = ("trials.csv", "summary.csv", "atari.csv", "report.txt", "report.png")
 
@@ -71,10 +81,12 @@ class Report:
 
 
 def _task_paragraphs(outcomes: Sequence[Outcome]) -> list[str]:
-    paragraphs = [_table(trial_rows(outcomes)), _table(summary_rows(outcomes))]
-    if scores := scores_of(outcomes):
-        best = best_tenth(scores)
-        paragraphs.append(f"The best {len(best)} of {len(scores)} average {score_text(float(np.mean(best)))}.")
+    by_cost = outcomes[0].measure == "cost"
+    paragraphs = ["These trials are ranked and summarised by their cost, the lowest first."] if by_cost else []
+    paragraphs += [_table(trial_rows(outcomes)), _table(summary_rows(outcomes))]
+    if results := results_of(outcomes):
+        best = best_tenth(results, lowest=by_cost)
+        paragraphs.append(f"The best {len(best)} of {len(results)} average {score_text(float(np.mean(best)))}.")
     return paragraphs
 
 

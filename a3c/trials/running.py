@@ -30,23 +30,23 @@ def last_progress(folder: Path) -> Row:
     return next(reversed(list(read_rows(folder / "progress.jsonl"))), {})
 
 
-def final_score(folder: Path) -> float | None:
-    """The evaluation of a finished run's last weights. Its best one would reward luck."""
+def final_evaluation(folder: Path) -> Row | None:
+    """The evaluation of a finished run's last weights, on whole games. Its best one would reward luck."""
     last = last_progress(folder)
     if last.get("stopped") not in ("steps", "time_limit", "target_score"):
         return None
-    evaluations = (row for row in read_rows(folder / "evals.jsonl") if row.get("steps") == last.get("steps"))
-    return next(evaluations, {}).get("mean")
+    whole = (row for row in read_rows(folder / "evals.jsonl") if "mean" in row and not row.get("cut_short"))
+    return next((row for row in whole if row.get("steps") == last.get("steps")), None)
 
 
 def why_no_score(folder: Path) -> str:
     log = (folder / LOG).read_text(errors="replace") if (folder / LOG).exists() else ""
-    errors = re.findall(r"(?m)^(?:error: |warning: (?=training goes on without))(.*)", log)
+    errors = re.findall(r"(?m)^(?:error: |warning: (?=training goes on without|the last evaluation))(.*)", log)
     return f"failed: {errors[-1]}" if errors else "not finished"
 
 
 def run_trials(folder: Path, design: Design, places: Sequence[Place], stop: StopRequest) -> None:
-    waiting = deque(trial for trial in design.trials if final_score(folder / trial.name) is None)
+    waiting = deque(trial for trial in design.trials if not final_evaluation(folder / trial.name))
     _say(f"{folder}: {len(waiting)} of {len(design.trials)} trials to run, {len(places)} at a time")
     running: dict[int, tuple[Trial, Running]] = {}
     tries: Counter[str] = Counter()
@@ -63,8 +63,9 @@ def run_trials(folder: Path, design: Design, places: Sequence[Place], stop: Stop
             if (status := process.poll()) is None:
                 continue
             del running[number]
-            if (score := final_score(folder / trial.name)) is not None:
-                _say(f"{trial.name} scored {score_text(score)}")
+            if evaluation := final_evaluation(folder / trial.name):
+                cost = f", at a cost of {score_text(evaluation['cost'])}" if "cost" in evaluation else ""
+                _say(f"{trial.name} scored {score_text(evaluation['mean'])}{cost}")
             elif status not in (0, 1, 2) and tries[trial.name] < _TRIES and not stop.signal:
                 _say(f"warning: {trial.name} was killed or lost; it will go on from its last checkpoint")
                 waiting.append(trial)

@@ -35,6 +35,6 @@ def _middle(estimates: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def best_tenth(scores: Sequence[float]) -> list[float]:
+def best_tenth(scores: Sequence[float], *, lowest: bool = False) -> list[float]:
     """The A3C paper's curves average the best 5 of 50 runs."""
-    return sorted(scores)[-max(1, len(scores) // 10) :]
+    return sorted(scores, reverse=lowest)[-max(1, len(scores) // 10) :]
