@@ -77,7 +77,7 @@ def run(
 
 
 def load(agent: str | Path, **changes: Any) -> "Agent":
-    """Open a run folder (its best.pt, else latest.pt), a checkpoint file, or a shipped agent by name.
+    """Open a run folder (its best.pt, unless that is outdated), a checkpoint file, or a shipped agent by name.
 
     A checkpoint never runs code, so pass `env`, `wrappers`, `model`, `algorithm`, `env_fn` or `model_fn` again if it
     was yours.

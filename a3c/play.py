@@ -35,7 +35,9 @@ def _play(options: argparse.Namespace) -> None:
     file = check_output(options.video or _new_name(Path(options.agent).resolve().stem), (".mp4", ".gif"))
     require_extra("video", "av", "PIL")
     from a3c.evaluation.video import video_bytes
+    from a3c.seeds import Stream, seed_global_streams, stream
 
+    seed_global_streams(stream(options.seed, Stream.GLOBAL))
     game = _Game(load_agent(options), options)
     video = video_bytes(game.frames(), game.fps, file.suffix)
     with writing(file):

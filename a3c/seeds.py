@@ -1,7 +1,10 @@
 """Independent random streams from one seed. `seed + rank` would give runs 1 and 2 all but one stream in common."""
 
+import pickle
 import random
+from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +16,7 @@ class Stream(IntEnum):
     EVALUATION = 3
     GAME = 4
     EXPLORATION = 5
+    GLOBAL = 6
 
 
 def stream(seed: int, purpose: Stream, *place: int) -> np.random.Generator:
@@ -29,3 +33,32 @@ def seed_global_streams(rng: np.random.Generator) -> None:
 
     for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
         seed(int(rng.integers(2**32)))
+
+
+@dataclass(frozen=True)
+class GlobalStreams:
+    """The states of Python's, NumPy's and torch's global generators. A `with` block puts them back at its end."""
+
+    python: tuple[Any, ...]
+    numpy: bytes
+    torch: bytes
+
+    @classmethod
+    def capture(cls) -> "GlobalStreams":
+        import torch
+
+        numpy = pickle.dumps(np.random.get_state(legacy=False))
+        return cls(random.getstate(), numpy, torch.get_rng_state().numpy().tobytes())
+
+    def restore(self) -> None:
+        import torch
+
+        random.setstate(self.python)
+        np.random.set_state(pickle.loads(self.numpy))
+        torch.set_rng_state(torch.frombuffer(bytearray(self.torch), dtype=torch.uint8))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        self.restore()

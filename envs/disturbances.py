@@ -3,6 +3,7 @@
 A disturbed action may lie outside the action space. A task that clips its actions thereby limits the disturbance.
 """
 
+import math
 from typing import Any
 
 import gymnasium
@@ -85,26 +86,30 @@ class ObservationNoise(_Disturbance):
 
 
 class Tally(gymnasium.Wrapper):
-    """Puts the episode's cost so far in `info["tally"]`, and whether `info["failed"]` has been true at any step.
+    """Puts in `info["tally"]` what the task has said of the episode so far.
 
-    A step's cost is `info["cost"]`, or else the negated reward.
+    That is whether `info["failed"]` has been true at any step, and the latest `info["is_success"]` or
+    `info["success"]`. Each is left out while the task has not given it.
     """
 
-    _cost = 0.0
-    _failed: bool | None = None
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        self._said: dict[str, bool] = {}
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        self._cost, self._failed = 0.0, None
+        self._said = {}
         return self.env.reset(**options)
 
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        cost = cost_in(info)
-        self._cost += -np.asarray(reward).item() if cost is None else cost
+        if not math.isfinite(cost_in(info) or 0):
+            raise TaskError(f'info["cost"] is {info["cost"]}, so the episode has no cost to report')
         if "failed" in info:
-            self._failed = self._failed or bool(info["failed"])
-        tally = {"cost": self._cost, "terminated": bool(terminated), "failed": bool(self._failed)}
-        tally |= {"reports_failures": self._failed is not None}
+            self._said["failed"] = self._said.get("failed", False) or bool(info["failed"])
+        for key in ("success", "is_success"):
+            if key in info:
+                self._said["succeeded"] = bool(info[key])
+        tally = self._said | {"terminated": bool(terminated)}
         return observation, reward, terminated, truncated, {"tally": tally, **info}
 
 

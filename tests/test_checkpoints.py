@@ -34,7 +34,7 @@ def test_a_resumed_run_has_everything_and_still_shares_it(folder):
     torch.testing.assert_close(again.optimizer["state"], saved["optimizer"]["state"], rtol=0, atol=0)
     assert saved["normalisers"]["observations.samples"] > 3000
     assert vars(again.progress) == saved["progress"]
-    assert launch.resumed.best_mean == next(read_rows(folder / "evals.jsonl"))["mean"]
+    assert launch.resumed.best == next(read_rows(folder / "evals.jsonl"))
     statistics = [state["square_avg"] for state in launch.shared.optimizers["model"].state.values()]
     assert all(t.is_shared() for t in (*launch.shared.model.parameters(), *launch.normalisers.buffers(), *statistics))
     assert "learning rate from 0 to " + f"{launch.config.lr / 2:.3g}" in launch.notices[-1]

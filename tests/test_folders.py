@@ -190,15 +190,14 @@ def test_a_damaged_best_checkpoint_costs_only_a_warning(tmp_path, capsys):
     assert a3c.load(tmp_path / "best.pt").steps == 640
 
 
-def test_a_folder_whose_evaluations_stopped_early_says_that_its_best_agent_is_old(tmp_path, recwarn):
+def test_a_folder_whose_evaluations_stopped_early_opens_at_its_last_weights(tmp_path):
     run_here(tmp_path, steps=3200, eval_every=1e6, **CARTPOLE)
     run_here(tmp_path, resume=tmp_path, steps=3840, eval_every=0)
-    a3c.load(tmp_path)
+    assert a3c.load(tmp_path).steps == 3200
     run_here(tmp_path, resume=tmp_path, steps=6400, eval_every=0)
-    a3c.load(tmp_path / "best.pt")
-    assert not [warning for warning in recwarn if "best.pt" in str(warning.message)]
-    with pytest.warns(UserWarning, match=r"only the first 3,200 steps of 6,400.*latest\.pt"):
-        assert a3c.load(tmp_path).steps <= 3200
+    assert a3c.load(tmp_path / "best.pt").steps == 3200
+    with pytest.warns(UserWarning, match=r"using latest\.pt, since only the first 3,200 steps of 6,400"):
+        assert a3c.load(tmp_path).steps == 6400
 
 
 def test_scores_keep_their_significant_digits():

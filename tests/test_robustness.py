@@ -28,6 +28,8 @@ class Gauge(gymnasium.Env):
 
     def step(self, action):
         cost, failed = self.rent + float(action[0]) ** 2, bool(abs(action[0]) > 5)
+        if isinstance(self.reports, str):  # the key of an ending, which alone has a cost
+            return self.reset()[0], 1.0, failed, False, {self.reports: True, "cost": 7} if failed else {}
         if self.reports:
             return self.reset()[0], 1.0, False, False, {"cost": cost, "failed": failed}
         return self.reset()[0], -cost, failed, False, {}
@@ -51,11 +53,15 @@ class Echo(torch.nn.Module):
         return x.repeat(1, 2), x
 
 
+UNTRAINED = {"env": "Gauge-v0", "model": f"{__name__}:Echo", "steps": 1, "lr": 0}
+UNTRAINED |= {"normalize_observations": False, "envs_per_worker": 1}
+
+
 @pytest.fixture(scope="module")
 def agent(tmp_path_factory):
-    folder, model = tmp_path_factory.mktemp("gauge"), f"{__name__}:Echo"
-    run_here(folder, env="Gauge-v0", model=model, steps=1, lr=0, normalize_observations=False, envs_per_worker=1)
-    return [str(folder), "--model", model, "--greedy", "--device", "cpu"]
+    folder = tmp_path_factory.mktemp("gauge")
+    run_here(folder, **UNTRAINED)
+    return [str(folder), "--model", UNTRAINED["model"], "--greedy", "--device", "cpu"]
 
 
 def rows(capsys, *words):
@@ -74,9 +80,25 @@ def test_an_impulse_comes_once_and_past_the_bounds(agent, capsys):
 
 
 @pytest.mark.parametrize(("flags", "steps"), [([], 11), (["--impulse-step", "3"], 4)])
-def test_without_reports_the_cost_is_the_negated_reward_and_an_ending_is_a_failure(agent, capsys, flags, steps):
+def test_without_reports_the_cost_is_the_negated_reward_and_an_ending_is_no_failure(agent, capsys, flags, steps):
     table = rows(capsys, *agent, "--env-kwargs", "reports=false,rent=1", "--impulse", "1,6", "--episodes", "2", *flags)
-    assert (column(table, "cost"), column(table, "failures")) == ([20 + 1, steps + 36], [0, 1])
+    assert (column(table, "cost"), column(table, "terminated")) == ([20 + 1, steps + 36], [0, 1])
+    assert column(table, "failures") == [None, None]
+
+
+@pytest.mark.parametrize(("key", "failures"), [("is_success", [1, 0]), ("success", [1, 0]), ("failed", [0, 1])])
+def test_a_key_that_is_given_only_when_true_decides_the_failures_of_all_sizes(agent, capsys, key, failures):
+    table = rows(capsys, *agent, "--env-kwargs", f"reports={key}", "--impulse", "1,6", "--episodes", "1")
+    assert (column(table, "failures"), column(table, "cost")) == (failures, [0, 7])
+
+
+def test_agents_of_different_tasks_stand_beside_each_other_only_on_a_named_one(agent, capsys, tmp_path):
+    run_here(tmp_path, env_kwargs={"rent": 1}, **UNTRAINED)
+    flags = [*agent, "--beside", str(tmp_path), "--episodes", "1"]
+    assert evaluate.main([*flags, "--impulse", "0"]) == 2
+    assert "--env-kwargs is {} for" in capsys.readouterr().err
+    assert column(rows(capsys, *flags, "--impulse", "0", "--env-kwargs", "rent=2"), "cost") == [40, 40]
+    assert column(rows(capsys, *flags, "--vary", "rent=3"), "cost") == [60, 60]
 
 
 @pytest.mark.parametrize("flag", ["--action-noise", "--observation-noise"])

@@ -94,10 +94,10 @@ def test_evaluate_repeats_the_evaluators_games_from_best_pt(run):
 def test_a_last_evaluation_that_is_cut_short_gives_the_command_that_scores_the_final_weights(tmp_path):
     flags = ["--env", "CartPole-v1", "--workers", 1, "--steps", 400, "--eval-episodes", 10_000]
     done = command("train", *flags, "--final-eval-limit", 0.001, "--run-dir", tmp_path / "my run")
-    advice = (done.stdout + done.stderr).split("score the final ones with: ")[1].splitlines()[0]
+    advice = (done.stdout + done.stderr).split("score them on whole games with: ")[1].splitlines()[0]
     python, *words = shlex.split(advice)
     assert shutil.which(python) == sys.executable
-    assert words == ["-m", "a3c.evaluate", str(tmp_path / "my run/latest.pt")]
+    assert words == ["-m", "a3c.evaluate", str(tmp_path / "my run")]
     result = json.loads(command("evaluate", words[-1], "--episodes", 1, "--json").stdout)
     assert result["steps"] == list(read_rows(tmp_path / "my run/progress.jsonl"))[-1]["steps"]
 

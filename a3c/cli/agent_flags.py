@@ -26,7 +26,7 @@ _CHANGES = {
 def add_agent(arguments: Arguments) -> None:
     """Add the AGENT argument, and the flags that change how it plays."""
     shipped = ", ".join(shipped_agents())
-    about = f"a run's folder (its best.pt, else its latest.pt), a checkpoint file, or a shipped agent: {shipped}"
+    about = f"a run's folder (its best.pt, unless that is outdated), a checkpoint file, or a shipped agent: {shipped}"
     arguments.add_argument("agent", help=about)
     for name, about in _CHANGES.items():
         action = "append" if SETTINGS[name].metadata["repeatable"] else "store"

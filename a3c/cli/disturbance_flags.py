@@ -16,7 +16,7 @@ from a3c.store.files import replace_file
 from a3c.wording import score_text
 
 if TYPE_CHECKING:
-    from a3c.evaluation.robustness import Disturbance, Point
+    from a3c.evaluation.robustness import Disturbance, Play, Point
 
 _GROUP = "robustness, for Box actions; SIZES are A,B,C or LOW:HIGH:COUNT, in the task's own units"
 _KINDS = {
@@ -57,22 +57,17 @@ def disturbance_in(options: argparse.Namespace) -> "Disturbance | None":
     return Disturbance(named[0], getattr(options, named[0]), impulse_step=options.impulse_step)
 
 
-def report_robustness(options: argparse.Namespace, disturbance: "Disturbance", device: str) -> None:
+def report_robustness(options: argparse.Namespace, disturbance: "Disturbance", play: "Play") -> None:
     from a3c.evaluation.robustness import measure
 
     if picture := options.plot and check_output(options.plot, (".png", ".svg", ".pdf")):
         require_extra("plot", "matplotlib")
-    playing = {"seed": options.seed, "greedy": options.greedy, "device": device}
-    points: list[Point] = []
     with contextlib.redirect_stdout(sys.stderr):  # what the task prints is no result
         agents = {name: load_agent(options, name) for name in (options.agent, *(options.beside or ()))}
-        if len(tasks := {agent.config.env for agent in agents.values()}) > 1:
-            raise BadInput(f"--beside compares agents on one task, but these play {' and '.join(sorted(tasks))}")
-        for name, agent in agents.items():
-            points += measure(name, agent, disturbance, options.episodes, **playing)
+        points = measure(agents, disturbance, play)
 
-    if not any(point.reports_failures for point in points):
-        print('note: the task has no info["failed"], so an episode that terminates counts as one', file=sys.stderr)
+    if points[0].failures is None:
+        print('note: the task has neither info["failed"] nor info["is_success"] to count failures by', file=sys.stderr)
     if (least := min(point.disturbed for point in points)) < 1:
         print(f"note: up to {1 - least:.0%} of the episodes ended before the impulse", file=sys.stderr)
     if options.json:
@@ -83,7 +78,7 @@ def report_robustness(options: argparse.Namespace, disturbance: "Disturbance", d
     if picture:
         from a3c.evaluation.robustness_picture import draw
 
-        title = f"{tasks.pop().rpartition(':')[2]}, {options.episodes} episodes"
+        title = f"{agents[options.agent].config.env.rpartition(':')[2]}, {options.episodes} episodes"
         content = draw(points, title=title, axis=disturbance.label, file_format=picture.suffix[1:])
         with writing(picture):
             replace_file(picture, content)
@@ -92,17 +87,22 @@ def report_robustness(options: argparse.Namespace, disturbance: "Disturbance", d
 def _table(points: Sequence["Point"], label: str) -> str:
     from a3c.cli.tables import table
 
+    ending = "terminated" if points[0].failures is None else "failures"
     rows = [
         {
             "agent": point.agent,
             f"{label} ": f"{point.size:g}",  # the space keeps a constant that is called "cost" apart from that column
             "cost": score_text(point.cost),
-            "failures": f"{point.failures:.0%}" if point.failures >= 0.01 else f"{100 * point.failures:.2g}%",
+            ending: _percent(getattr(point, ending)),
             "score": score_text(point.score),
         }
         for point in points
     ]
     return table(rows, numbers_only=True)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else f"{100 * share:.2g}%"
 
 
 def _sizes(interval: str) -> values.Parser:

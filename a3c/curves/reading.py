@@ -58,6 +58,7 @@ def read_run(folder: Path, axis: str, score: str, warn: Callable[[str], None]) -
     else:  # an evaluation stands at the moment of its snapshot
         steps, costs = ([0, *(row[name] for row in progress)] for name in ("steps", key))
         rows = _sound_rows(folder / "evals.jsonl", ("steps", "mean"), "mean", warn)
+        rows = [row for row in rows if not row.get("cut_short")] or rows
         points = [(r["steps"] if key == "steps" else np.interp(r["steps"], steps, costs), r["mean"]) for r in rows]
     if not points:
         raise BadInput(f"there is no {score} score yet in {folder}")

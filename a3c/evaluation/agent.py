@@ -16,7 +16,8 @@ from gymnasium.vector.utils import batch_space, iterate
 from a3c.algorithms.masks import masked
 from a3c.config import Config
 from a3c.errors import BadInput
-from a3c.evaluation.games import Results, play_games
+from a3c.evaluation.games import play_games
+from a3c.evaluation.results import Results
 from a3c.seeds import Stream, stream
 from a3c.store.agents import read_agent
 from a3c.tasks.making import emulator_for, make_env

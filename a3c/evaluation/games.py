@@ -1,9 +1,10 @@
 """Score fixed weights on whole games."""
 
+import contextlib
 import math
+import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,20 +13,18 @@ from a3c.config import Config
 from a3c.engines import Engine, choose_engine, make_engine
 from a3c.engines.eager import TorchEngine
 from a3c.errors import RunFailed
+from a3c.evaluation.results import Game, Results
 from a3c.models import Model, Normalisers
 from a3c.models.normalisers import without_faults
-from a3c.seeds import Stream, stream
+from a3c.seeds import GlobalStreams, Stream, seed_global_streams, stream
 from a3c.tasks.making import is_kept, make_lanes
-from envs.infos import Means
+from envs import TaskError
+from envs.infos import cost_in
 from envs.lanes import Lanes, Step
 
 BATCH = 32  # games played side by side
 HORIZON = 8  # steps that an engine keeps before it starts afresh
-
-
-class Results(NamedTuple):
-    scores: list[float]
-    info: dict[str, float]  # the mean of each number that the task reported at the episodes' ends
+_TURN_SECONDS = 0.005  # of play between two yields
 
 
 def play_games(
@@ -37,25 +36,33 @@ def play_games(
     seed: int,
     greedy: bool,
     device: str,
+    first: int = 0,
+    batch: int = BATCH,
     beat: Callable[[], None] = lambda: None,
+    time_is_up: Callable[[], bool] = lambda: False,
 ) -> Generator[None, None, Results]:
-    """Play them, yielding often so that the caller can pause or give up.
+    """Play the games from number `first` on, yielding often so that the caller can pause or give up.
 
-    Each game has its own random stream, so a seed names the same games whatever their number or the device.
+    Each game has its own random streams, so a seed names the same games whatever their number, the device or the
+    process. The caller's global generators are left as they were.
     """
-    scores: list[float] = []
-    infos = Means()
-    batch = 1 if is_kept(config) else BATCH
-    for first in range(0, episodes, batch):
-        rngs = [stream(seed, Stream.GAME, game) for game in range(first, min(first + batch, episodes))]
+    games: list[Game] = []
+    batch = 1 if is_kept(config) else batch
+    while len(games) < episodes:
+        numbers = range(first + len(games), first + min(len(games) + batch, episodes))
+        rngs = [stream(seed, Stream.GAME, number) for number in numbers]
         engine = make_player(config, model, len(rngs), device)
-        with closing(make_lanes(config, rngs, config.eval_emulator, beat, training=False)) as lanes:
-            scores += yield from _play_batch(config, lanes, engine, normalisers, None if greedy else rngs)
-            for lane in range(lanes.count):
-                infos.add(lanes.ending(lane).info)
-    if not math.isfinite(sum(scores)):
-        raise RunFailed("an evaluation met a reward that is NaN or infinite")
-    return Results(scores, infos.take())
+        steps = _play_batch(config, engine, normalisers, rngs, greedy=greedy, beat=beat, time_is_up=time_is_up)
+        played = yield from _in_turns(steps, stream(seed, Stream.GLOBAL, numbers[0]), may_draw=len(rngs) == 1)
+        if played is None:  # games side by side would share the global generators, so each needs them to itself
+            batch = 1
+            continue
+        if time_is_up() and not all(game.finished for game in played):
+            return Results(games or played, cut_short=True)  # a batch's finished games alone would be its short ones
+        games += played
+        if time_is_up() and len(games) < episodes:
+            return Results(games, cut_short=True)
+    return Results(games)
 
 
 def make_player(config: Config, model: Model, lanes: int, device: str) -> Engine:
@@ -65,27 +72,96 @@ def make_player(config: Config, model: Model, lanes: int, device: str) -> Engine
     return TorchEngine(model, device)
 
 
+def _in_turns(
+    steps: Generator[None, None, list[Game]], rng: np.random.Generator, *, may_draw: bool
+) -> Generator[None, None, list[Game] | None]:
+    """Run `steps` with the global generators seeded from `rng`. Return None if it draws from them and may not."""
+    with GlobalStreams.capture():
+        seed_global_streams(rng)
+        streams = seeded = GlobalStreams.capture()
+    played = None
+    with contextlib.closing(steps):
+        while True:
+            with GlobalStreams.capture():
+                streams.restore()
+                end = time.monotonic() + _TURN_SECONDS
+                try:
+                    next(steps)
+                    while time.monotonic() < end:
+                        next(steps)
+                except StopIteration as finished:
+                    played = finished.value
+                streams = GlobalStreams.capture()
+                if streams != seeded and not may_draw:
+                    steps.close()
+                    return None
+            if played is not None:
+                return played
+            yield
+
+
 def _play_batch(
-    config: Config, lanes: Lanes, engine: Engine, normalisers: Normalisers, rngs: Sequence[np.random.Generator] | None
-) -> Generator[None, None, list[float]]:
-    """Play one game in each lane. Without random streams, take the best actions."""
-    algorithm = config.trainer.make_algorithm(config, lanes.spec)
-    normalise = normalisers.observation_map()
-    step = Step.zeros(lanes.spec, lanes.count)
-    scores = np.array([lanes.reset(lane, step.observations[lane]) for lane in range(lanes.count)])
-    state = np.zeros((lanes.count, engine.local.state_size), np.float32)
-    actions: np.ndarray = np.zeros((lanes.count, *lanes.spec.action_shape), lanes.spec.action_dtype)
-    playing = np.ones(lanes.count, bool)
-    for t in range(config.max_frames):  # an Atari game stops itself sooner; this cap is for tasks that never end
-        observations, _ = without_faults(step.observations)
-        outputs, state = engine.act(normalise(observations), state, t % HORIZON)
-        outputs = masked(outputs, lanes.masks)
-        for lane in np.flatnonzero(playing).tolist():
-            actions[lane] = algorithm.choose(outputs[lane], rngs[lane] if rngs else None)
-        lanes.step(actions, step, playing)
-        scores[playing] += step.rewards[playing]
-        playing &= ~(step.terminated | step.truncated)
-        if not playing.any():
-            break
-        yield
-    return scores.tolist()
+    config: Config,
+    engine: Engine,
+    normalisers: Normalisers,
+    rngs: Sequence[np.random.Generator],
+    *,
+    greedy: bool,
+    beat: Callable[[], None],
+    time_is_up: Callable[[], bool],
+) -> Generator[None, None, list[Game]]:
+    """Play one game with each random stream, and yield after each step."""
+    with contextlib.closing(make_lanes(config, rngs, config.eval_emulator, beat, training=False)) as lanes:
+        algorithm = config.trainer.make_algorithm(config, lanes.spec)
+        normalise = normalisers.observation_map()
+        step = Step.zeros(lanes.spec, lanes.count)
+        scores = np.array([lanes.reset(lane, step.observations[lane]) for lane in range(lanes.count)])
+        costs: dict[int, float] = {}
+        lengths = np.zeros(lanes.count, int)
+        state = np.zeros((lanes.count, engine.local.state_size), np.float32)
+        actions: np.ndarray = np.zeros((lanes.count, *lanes.spec.action_shape), lanes.spec.action_dtype)
+        playing = np.ones(lanes.count, bool)
+        for t in range(config.max_frames):  # an Atari game stops itself sooner; this cap is for tasks that never end
+            observations, _ = without_faults(step.observations)
+            outputs, state = engine.act(normalise(observations), state, t % HORIZON)
+            outputs = masked(outputs, lanes.masks)
+            active = np.flatnonzero(playing).tolist()
+            for lane in active:
+                actions[lane] = algorithm.choose(outputs[lane], None if greedy else rngs[lane])
+            lanes.step(actions, step, playing)
+            scores[playing] += step.rewards[playing]
+            lengths += playing
+            for lane in active:
+                if (cost := _cost_of(lanes.info(lane))) is not None:
+                    costs[lane] = costs.get(lane, 0.0) + cost
+            playing &= ~(step.terminated | step.truncated)
+            if not playing.any() or time_is_up():
+                break
+            yield
+        return _games(config, lanes, scores=scores, costs=costs, lengths=lengths, playing=playing)
+
+
+def _cost_of(info: Any) -> float | None:
+    try:
+        return cost_in(info)
+    except TaskError:  # to a task that is not trained on its cost, the key may mean anything
+        return None
+
+
+def _games(
+    config: Config,
+    lanes: Lanes,
+    *,
+    scores: np.ndarray,
+    costs: dict[int, float],
+    lengths: np.ndarray,
+    playing: np.ndarray,
+) -> list[Game]:
+    if not math.isfinite(scores.sum()):
+        raise RunFailed("an evaluation met a reward that is NaN or infinite")
+    if config.trainer.minimises_cost and not math.isfinite(sum(costs.values())):
+        raise RunFailed("an evaluation met a cost that is NaN or infinite")
+    return [
+        Game(scores[lane].item(), costs.get(lane), lengths[lane].item(), not playing[lane], lanes.ending(lane).info)
+        for lane in range(lanes.count)
+    ]

@@ -1,13 +1,16 @@
 """How an agent's cost and its share of failures grow with a disturbance."""
 
-from collections.abc import Iterator, Sequence
+import statistics
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from a3c.config import Config
+from a3c.config import Config, flag
 from a3c.errors import BadInput
 from a3c.evaluation.agent import Agent
+from a3c.evaluation.results import Results
 
+Play = Callable[[Agent, Config], Results]
 _WRAPPERS = {"impulse": "Impulse", "action_noise": "ActionNoise", "observation_noise": "ObservationNoise"}
 
 
@@ -37,26 +40,61 @@ class Point(NamedTuple):
 
     agent: str
     size: float
-    cost: float
-    failures: float
+    cost: float  # info["cost"] if the task has it, and otherwise the negated score
+    failures: float | None  # None if the task says neither when it has failed nor when it has succeeded
+    terminated: float  # the share of episodes that came to a final state, good or bad
     score: float
     disturbed: float  # the share of episodes that lasted until the impulse; 1 for the other kinds
-    reports_failures: bool  # if the task does not, an episode that terminates counts as one
 
 
-def measure(name: str, agent: Agent, disturbance: Disturbance, episodes: int, **options: Any) -> Iterator[Point]:
-    """Play the same episodes at every size. `options` are those of `Agent.play`."""
-    if not agent.spec.controls:
-        raise BadInput(f"disturbances are for agents with Box actions, and {name} has {agent.spec}")
-    for size in disturbance.sizes:
-        scores, info = agent.play_on(disturbance.applied(agent.config, size), episodes, **options)
-        reports = info["tally/reports_failures"] > 0
-        yield Point(
+def measure(agents: Mapping[str, Agent], disturbance: Disturbance, play: Play) -> list[Point]:
+    """Play the same episodes with every agent at every size."""
+    for name, agent in agents.items():
+        if not agent.spec.controls:
+            raise BadInput(f"disturbances are for agents with Box actions, and {name} has {agent.spec}")
+    _refuse_other_tasks(agents, disturbance)
+    played = [
+        (name, size, play(agent, disturbance.applied(agent.config, size)))
+        for name, agent in agents.items()
+        for size in disturbance.sizes
+    ]
+    # A task may give a key only when it is true, so the whole table decides what each column goes by.
+    keys = {key for _, _, results in played for key in results.info}
+    has_cost = any(results.cost is not None for _, _, results in played)
+    return [
+        Point(
             agent=name,
             size=size,
-            cost=info["tally/cost"],
-            failures=info["tally/failed" if reports else "tally/terminated"],
-            score=sum(scores) / len(scores),
-            disturbed=info["disturbed"] if disturbance.kind == "impulse" else 1.0,
-            reports_failures=reports,
+            cost=(results.cost or 0.0) if has_cost else -statistics.fmean(results.scores),
+            failures=_failures(results, keys),
+            terminated=_share(results, "tally/terminated"),
+            score=statistics.fmean(results.scores),
+            disturbed=_share(results, "disturbed") if disturbance.kind == "impulse" else 1.0,
         )
+        for name, size, results in played
+    ]
+
+
+def _failures(results: Results, keys: Collection[str]) -> float | None:
+    """An episode that terminates may have reached its goal, so only the task can tell."""
+    if "tally/failed" in keys:
+        return _share(results, "tally/failed")
+    return 1 - _share(results, "tally/succeeded") if "tally/succeeded" in keys else None
+
+
+def _share(results: Results, key: str) -> float:
+    return statistics.fmean(game.info.get(key, 0) for game in results.games)
+
+
+def _refuse_other_tasks(agents: Mapping[str, Agent], disturbance: Disturbance) -> None:
+    def task_of(agent: Agent) -> dict[str, Any]:
+        config = disturbance.applied(agent.config, 0) if disturbance.constant else agent.config
+        return {name: getattr(config, name) for name in ("env", "env_kwargs", "wrappers", "max_frames")}
+
+    (first, task), *others = ((name, task_of(agent)) for name, agent in agents.items())
+    for name, other in others:
+        if setting := next((setting for setting in task if task[setting] != other[setting]), None):
+            raise BadInput(
+                f"--beside compares agents on one task, but {flag(setting)} is {task[setting]} for {first} and "
+                f"{other[setting]} for {name}: name the {flag(setting)} that all should play"
+            )

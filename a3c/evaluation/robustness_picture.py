@@ -13,14 +13,15 @@ from a3c.wording import as_label
 def draw(points: Sequence[Point], *, title: str, axis: str, file_format: str) -> bytes:
     figure = Figure(figsize=(9, 3.6), dpi=120, layout="constrained")
     costs, failures = figure.subplots(1, 2)
+    ending, verb = ("terminated", "terminated") if points[0].failures is None else ("failures", "failed")
     agents = list(dict.fromkeys(point.agent for point in points))
     for agent in agents:
         own = sorted(point for point in points if point.agent == agent)
         sizes = [point.size for point in own]
         costs.plot(sizes, [point.cost for point in own], marker="o")
-        failures.plot(sizes, [point.failures for point in own], marker="o")
+        failures.plot(sizes, [getattr(point, ending) for point in own], marker="o")
     costs.set(ylabel="mean cost of an episode")
-    failures.set(ylabel="episodes that failed", ylim=(-0.03, 1.03))
+    failures.set(ylabel=f"episodes that {verb}", ylim=(-0.03, 1.03))
     failures.yaxis.set_major_formatter(PercentFormatter(1))
     for axes in (costs, failures):
         axes.set(xlabel=as_label(axis))

@@ -18,6 +18,7 @@ class Command(IntEnum):
     EVALUATION_SEED = 2
     HURRY = 3  # the evaluator may take a whole core
     TASK_HAS_PROCESSES = 4  # so children need time to close it, even if the supervisor dies
+    TIME_IS_UP = 5  # the evaluator is to report its games as they stand
 
 
 class Counters:

@@ -1,14 +1,15 @@
 """Find a saved agent: a run's folder, a checkpoint, or one that ships with the package."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from a3c.errors import BadInput
 from a3c.store.checkpoint import Checkpoint
-from a3c.store.files import read_rows
+from a3c.store.files import Row, read_rows
 from a3c.store.shipped import shipped_agents
 
-MOST_UNSCORED = 0.25  # the share of a run that may follow its last evaluation before best.pt gets a warning
+MOST_UNSCORED = 0.25  # the share of a run that may follow its last evaluation before best.pt is too old
 
 
 class SavedAgent(NamedTuple):
@@ -18,29 +19,37 @@ class SavedAgent(NamedTuple):
 
 
 def read_agent(name: str | Path) -> SavedAgent:
-    """Of a folder, take best.pt; or latest.pt, if that is missing or damaged."""
-    first, *others = _candidates(name)
+    """Of a folder, take best.pt; or latest.pt, if the run's later weights had no chance to be the best.
+
+    Each stands in for the other if that is missing or damaged.
+    """
+    files, warnings = _candidates(name), []
+    if len(files) > 1 and (why := _why_outdated(files[0].parent)):
+        files.reverse()
+        warnings.append(f"using latest.pt, since {why}; name {files[1]} for the best of the weights that were scored")
+    first, *others = files
     try:
-        return SavedAgent(first, Checkpoint.read(first), _outdated(first) if others else [])
+        return SavedAgent(first, Checkpoint.read(first), warnings)
     except BadInput as error:
         if not others:
             raise
         return SavedAgent(others[0], Checkpoint.read(others[0]), [f"{error}; using {others[0].name} instead"])
 
 
-def _outdated(best: Path) -> list[str]:
+def _why_outdated(folder: Path) -> str:
     """Evaluations stop finishing when games grow very long, which leaves an early agent as the best."""
-    scored, trained = (_last_step(best.with_name(log)) for log in ("evals.jsonl", "progress.jsonl"))
-    if not 0 < scored < (1 - MOST_UNSCORED) * trained:
-        return []
-    return [
-        f"best.pt is the best of only the first {scored:,} steps of {trained:,}, since no later weights were scored; "
-        f"the last weights are in {best.with_name('latest.pt')}"
-    ]
+    progress, evaluations = (list(read_rows(folder / log)) for log in ("progress.jsonl", "evals.jsonl"))
+    scored = _last_step(row for row in evaluations if not row.get("cut_short"))
+    trained = _last_step(progress)
+    if _last_step(row for row in progress if row.get("unscored")) > scored:
+        return "the run's last evaluation did not finish"
+    if evaluations and scored < (1 - MOST_UNSCORED) * trained:
+        return f"only the first {scored:,} steps of {trained:,} were evaluated"
+    return ""
 
 
-def _last_step(log: Path) -> int:
-    return max((row["steps"] for row in read_rows(log) if isinstance(row.get("steps"), int)), default=0)
+def _last_step(rows: Iterable[Row]) -> int:
+    return max((row["steps"] for row in rows if isinstance(row.get("steps"), int)), default=0)
 
 
 def _candidates(name: str | Path) -> list[Path]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from a3c.errors import BadInput
 from a3c.store.checkpoint import Checkpoint
 from a3c.store.events import Events
-from a3c.store.files import Journal, Row, encode_rows, hold_lock, read_rows
+from a3c.store.files import Journal, Row, encode_rows, hold_lock, read_rows, replace_file
 
 VERSION = 2  # of the folder's logs; each row of launches.jsonl has it
 LOGS = ("launches", "progress", "episodes", "evals")
@@ -95,6 +95,10 @@ class RunFolder:
     def save(self, checkpoint: Checkpoint, name: str) -> None:
         with self.writing():
             checkpoint.write(self.files / name)
+
+    def copy(self, name: str, new_name: str) -> None:
+        with self.writing():
+            replace_file(self.files / new_name, (self.files / name).read_bytes())
 
     def rescue(self, checkpoint: Checkpoint) -> Path:
         """Save the run beside a folder that was lost. Return the new folder."""

@@ -23,6 +23,7 @@ _DEAD_UNITS_EVERY = 60.0
 class Health:
     def __init__(self, launch: Launch, warn: Callable[[str], None]) -> None:
         self._trainer = launch.config.trainer
+        self._goes_by_cost = launch.goes_by_cost
         self._model = launch.shared.model
         self._normalisers = launch.normalisers
         self._sample = launch.sample
@@ -42,7 +43,7 @@ class Health:
                 "the policy's entropy is at zero, so it has stopped exploring; unless the task is solved, "
                 "start again with a higher --entropy-weight or a lower --lr",
             )
-        if totals["steps"] >= LEAST_STEPS and not totals["rewards"]:
+        if totals["steps"] >= LEAST_STEPS and not totals["rewards"] and not self._goes_by_cost:
             self._once(
                 "not learning",
                 f"no reward has been seen in {totals['steps']:,.0f} steps, so there is nothing to learn from; "

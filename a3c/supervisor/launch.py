@@ -54,6 +54,11 @@ class Launch:
     warnings: tuple[str, ...]
     cluster: Cluster | None
 
+    @property
+    def goes_by_cost(self) -> bool:
+        """Whether the run minimises a cost that the task reports, so that its rewards say nothing of its success."""
+        return self.config.trainer.minimises_cost and any("cost" in info for info in self.sample.infos)
+
     def capture(self) -> Checkpoint:
         checkpoint = Checkpoint.capture(self.config, self.sample.spec, self.shared, self.normalisers, self.progress)
         return replace(checkpoint, registration=self.sample.registration)

@@ -7,10 +7,12 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from functools import partial
 from importlib import metadata
 
 from a3c.config.files import to_toml
 from a3c.errors import RunFailed
+from a3c.evaluation.results import Results
 from a3c.processes.counters import Counters
 from a3c.store.checkpoint import Checkpoint, Progress
 from a3c.store.files import Row, replace_file
@@ -52,7 +54,7 @@ class Recorder:
         self._saved_steps = launch.progress.steps
         self._failed_saves = 0
         self._unsaved_best: Checkpoint | None = None
-        self.best_mean = launch.resumed.best_mean if launch.resumed else None
+        self.best = launch.resumed.best if launch.resumed else None  # the evaluation of best.pt
         self._lost: RunFailed | None = None
 
     def begin(self) -> None:
@@ -98,28 +100,31 @@ class Recorder:
     def episode(self, row: Row, info: Mapping[str, float]) -> None:
         self._episodes.add(row, info)
 
-    def evaluation(
-        self, snapshot: Checkpoint, scores: list[float], info: Mapping[str, float], device: str, seed: int
-    ) -> None:
-        steps, mean = snapshot.progress.steps, sum(scores) / len(scores)
-        row = {"steps": steps, "mean": mean, "scores": scores, "device": device, "seed": seed}
+    def evaluation(self, snapshot: Checkpoint, results: Results, device: str, seed: int) -> None:
+        steps, scores = snapshot.progress.steps, results.scores
+        mean = sum(scores) / len(scores)
+        row = {"steps": steps, "mean": mean, "scores": scores, "device": device, "seed": seed} | results.details()
         if self._config.protocol:
             row["emulator"] = self._config.eval_emulator
-        if info:
-            row["info"] = info
+        if self._launch.goes_by_cost or (self._config.trainer.minimises_cost and results.cost is not None):
+            row |= {"cost": results.cost or 0.0, "ranked_by": "cost"}
         self._folder.log("evals", row)
-        tagged = {f"evaluation_info/{key}": value for key, value in info.items()}
-        self._folder.events.scalars(steps, {"episode_score/evaluation": mean} | tagged)
-        best = self.best_mean is None or mean >= self.best_mean
-        line = f"evaluation at {steps:,} steps: {score_text(mean)} over {len(scores)} episodes"
-        self._display.say(f"{line}, the best" if best and mean != self.best_mean else line)
-        if best:
-            self.best_mean, self._unsaved_best = mean, replace(snapshot, evaluation=row)
-        if best or steps > self._saved_steps:  # latest.pt is never behind a score, so a resume keeps them all
+        if not results.cut_short:  # which would put a false drop or leap at the curve's end
+            scalars = {"episode_score/evaluation": mean}
+            scalars |= {"episode_cost/evaluation": row["cost"]} if "cost" in row else {}
+            self._folder.events.scalars(steps, scalars | {f"evaluation_info/{k}": v for k, v in results.info.items()})
+        gain = _gain(row, over=self.best)
+        line = f"evaluation at {steps:,} steps: {score_text(mean)} over {len(scores)} episodes{results.remarks()}"
+        self._display.say(f"{line}, the best" if gain > 0 and not results.cut_short else line)
+        if gain >= 0 and self.best and "ranked_by" in row and "cost" not in self.best:
+            self._attempt(partial(self._folder.copy, "best.pt", f"step-{self.best['steps']}.pt"))
+        if gain >= 0:
+            self.best, self._unsaved_best = row, replace(snapshot, evaluation=row)
+        if gain >= 0 or steps > self._saved_steps:  # latest.pt is never behind a score, so a resume keeps them all
             self.save()
 
-    def report(self, *, restarts: int, stopped: str | None = None) -> Row:
-        """Log a row of progress, and return it."""
+    def report(self, *, restarts: int, stopped: str | None = None, unscored: bool = False) -> Row:
+        """Log a row of progress, and return it. `unscored` says that the last evaluation did not finish."""
         progress, totals = self._measured(), self._counters.totals()
         seconds = progress.seconds - self._reported.seconds
         sums = {name: totals[name] - self._reported_totals[name] for name in totals}
@@ -148,6 +153,8 @@ class Recorder:
         }
         if stopped:
             row["stopped"] = stopped
+        if unscored:
+            row["unscored"] = True
         self._folder.log("progress", row)
         self._folder.events.scalars(progress.steps, scalars)
         if not stopped:
@@ -201,6 +208,21 @@ class Recorder:
             except OSError as error:
                 self._lost = RunFailed(f"{_cannot_write(lost)}, and {_cannot_write(error)}")
         return self._lost
+
+
+def _gain(evaluation: Row, *, over: Row | None) -> float:
+    """How much better an evaluation is. One that was cut short compares with none, and stands only for want of any."""
+    if over is None or over.get("cut_short"):
+        return math.inf
+    if evaluation.get("cut_short"):
+        return -math.inf
+    if evaluation.get("ranked_by") != "cost":
+        return evaluation["mean"] - over["mean"]
+    if "cost" in over:
+        return over["cost"] - evaluation["cost"]
+    # An earlier release recorded no cost. Its score stands in only where that is the negated cost.
+    score_is_cost = math.isclose(evaluation["mean"], -evaluation["cost"], rel_tol=1e-5)
+    return evaluation["mean"] - over["mean"] if score_is_cost else math.inf
 
 
 def _cannot_write(error: OSError) -> str:

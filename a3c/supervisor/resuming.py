@@ -11,6 +11,7 @@ from a3c.config.defaults import is_record
 from a3c.config.files import read_settings, to_toml
 from a3c.errors import BadInput
 from a3c.store.checkpoint import Checkpoint
+from a3c.store.files import Row
 from a3c.store.folder import RunFolder, has_launch, run_files
 from a3c.store.rewind import holds_later_work
 from a3c.trainers.parts import learning_rate
@@ -25,7 +26,7 @@ class Resumed:
 
     folder: RunFolder
     checkpoint: Checkpoint
-    best_mean: float | None
+    best: Row | None  # the evaluation of best.pt
     goes_back: bool  # whether the folder holds weights from after the checkpoint
     abandons_best: bool
     warnings: tuple[str, ...]
@@ -53,7 +54,7 @@ def run_to_resume(given: Mapping[str, Any]) -> Resumed | None:
     return Resumed(
         folder=folder,
         checkpoint=checkpoint,
-        best_mean=best.evaluation["mean"] if best and best.evaluation and not abandons_best else None,
+        best=best.evaluation if best and not abandons_best else None,
         goes_back=file.name != "latest.pt" or abandons_best or holds_later_work(folder.path, checkpoint.progress),
         abandons_best=abandons_best,
         warnings=(*warnings, *_ignored_edits(folder.path, checkpoint, given)),

@@ -3,6 +3,7 @@
 import copy
 
 from a3c.errors import RunFailed
+from a3c.evaluation.results import Game, Results
 from a3c.processes.child import Fault
 from a3c.processes.counters import Command, Counters
 from a3c.processes.fence import fence
@@ -30,6 +31,7 @@ class Scoring:
         self._pending: Checkpoint | None = None
         self._due = launch.progress.seconds + self._config.eval_every
         self._given_up = False
+        self.scored_steps: int | None = None  # of the weights that this launch last scored in full
         in_process = launch.plan.in_process and not launch.sample.alone  # or the worker has the only instance
         self.evaluator = RestartingChild(
             "the evaluator", len(launch.plan.lanes), self._job, self._config, counters, in_process=in_process
@@ -45,7 +47,9 @@ class Scoring:
                 self._commands[Command.EVALUATE] = 0
                 self._due = self._launch.progress.seconds + self._config.eval_every
                 seed = int(self._commands[Command.EVALUATION_SEED])
-                self._recorder.evaluation(snapshot, message["scores"], message["info"], self._device, seed)
+                results = Results([Game(*game) for game in message["games"]], message["cut_short"])
+                self.scored_steps = None if results.cut_short else snapshot.progress.steps
+                self._recorder.evaluation(snapshot, results, self._device, seed)
         if fault := self.evaluator.check():
             self._replace(fault)
 
@@ -59,6 +63,10 @@ class Scoring:
             self.evaluator.start()
         self._order()
         self._commands[Command.HURRY] = 1
+
+    def cut_short(self) -> None:
+        """Have the evaluator report its games as they stand."""
+        self._commands[Command.TIME_IS_UP] = 1
 
     @property
     def busy(self) -> bool:

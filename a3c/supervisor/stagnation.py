@@ -32,6 +32,7 @@ class Stagnation:
         # A warm start never played at random, and a log of means has lost the spread of the episodes that did.
         has_means = any("episodes" in row for row in rows)
         self._knows_random_play = not (config.init_from or has_means) and len(self._first) == wanted
+        self._goes_by_cost = launch.goes_by_cost
 
     def add_episode(self, score: float | None) -> None:
         if score is not None and len(self._first) < _MOST_EPISODES:
@@ -47,7 +48,7 @@ class Stagnation:
                 "give it one with --wrappers 'gymnasium.wrappers:TimeLimit(max_episode_steps=1000)'"
             )
         count = min(len(self._progress.recent_scores) // 2, _MOST_EPISODES)
-        if count < _LEAST_EPISODES or not self._knows_random_play:
+        if count < _LEAST_EPISODES or not self._knows_random_play or self._goes_by_cost:
             return None
         first, last = self._first[:count], self._progress.recent_scores[-count:]
         if has_improved(first=first, last=last):

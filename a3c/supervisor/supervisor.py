@@ -70,6 +70,7 @@ class Supervisor:
         self._scoring = Scoring(launch, self._counters, self._recorder, self._display) if config.eval_every else None
         self._children = [*self._workers, self._scoring.evaluator] if self._scoring else self._workers
         self._target_reached = self._at_target()
+        self._unscored = False  # whether the last evaluation began and did not finish
         self._handlers_due = self._timer(POLL_SECONDS)
 
     def run(self) -> Result:
@@ -94,7 +95,7 @@ class Supervisor:
             self._recorder.save(last=True)
             if stopped not in ("steps", "target_score"):
                 self._display.say(f"to go on: {self._launch.resume_command()}")
-        progress = self._progress
+        progress, best = self._progress, self._recorder.best or {}
         return Result(
             run_dir=self._launch.folder.path,
             stopped=stopped,
@@ -103,7 +104,8 @@ class Supervisor:
             cpu_seconds=progress.cpu_seconds,
             episodes=progress.episodes,
             score=progress.score,
-            best_evaluation=self._recorder.best_mean,
+            best_evaluation=best.get("mean"),
+            best_cost=best.get("cost"),
         )
 
     def _train(self) -> str:
@@ -190,25 +192,33 @@ class Supervisor:
         scoring, limit = self._scoring, self._config.final_eval_limit
         if not scoring or not limit or self._stop.signal:
             return
-        if any(row["steps"] == self._progress.steps for row in read_rows(self._launch.folder.files / "evals.jsonl")):
+        evaluations = read_rows(self._launch.folder.files / "evals.jsonl")
+        if any(row.get("steps") == self._progress.steps and not row.get("cut_short") for row in evaluations):
             return  # an earlier launch has scored these weights
+        self._unscored = True
         self._recorder.save()
         self._display.say(f"evaluating the final weights, for {limit:g} s at most")
         scoring.order_last()
-        deadline = self._stopwatch.read() + limit
-        while scoring.busy and not self._stop.signal:
-            if self._stopwatch.read() > deadline:
-                # The folder alone would mean best.pt, which may be far older when games have grown this long.
-                command = module_command("a3c.evaluate", str(self._launch.folder.path / "latest.pt"))
-                self._display.warn(
-                    "the last evaluation did not finish within --final-eval-limit, so only earlier weights could "
-                    f"become best.pt; score the final ones with: {command}"
-                )
-                return
+        self._wait_for(scoring, limit)
+        if scoring.busy and not self._stop.signal:
+            scoring.cut_short()
+            self._wait_for(scoring, CLOSE_SECONDS)
+        self._unscored = scoring.scored_steps != self._progress.steps
+        if self._unscored and not self._stop.signal:
+            command = module_command("a3c.evaluate", str(self._launch.folder.path))
+            self._display.warn(
+                "the last evaluation did not finish, so the folder opens at the final weights; "
+                f"score them on whole games with: {command}"
+            )
+
+    def _wait_for(self, scoring: Scoring, seconds: float) -> None:
+        deadline = self._stopwatch.read() + seconds
+        while scoring.busy and not self._stop.signal and self._stopwatch.read() <= deadline:
             self._poll_children()
 
     def _report(self, stopped: str | None = None) -> None:
-        row = self._recorder.report(restarts=sum(child.restarts for child in self._children), stopped=stopped)
+        restarts = sum(child.restarts for child in self._children)
+        row = self._recorder.report(restarts=restarts, stopped=stopped, unscored=self._unscored)
         if self._listener:
             self._listener.tell(row)
         self._health.check_learning(row["scalars"], self._counters.totals())

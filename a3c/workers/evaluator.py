@@ -5,7 +5,8 @@ from collections.abc import Generator
 from dataclasses import dataclass
 
 from a3c.config import Config
-from a3c.evaluation.games import Results, play_games
+from a3c.evaluation.games import play_games
+from a3c.evaluation.results import Results
 from a3c.models import Model, Normalisers
 from a3c.processes.counters import Command
 from a3c.processes.role import Link
@@ -41,7 +42,7 @@ class Evaluator:
     def advance(self) -> bool:
         commands, config = self._link.counters.commands, self._job.config
         if (number := int(commands[Command.EVALUATE])) not in (0, self._number):
-            self._abandon_games()  # keeping the finished games of an unfinished batch would favour short ones
+            self._abandon_games()
             self._number = number
             self._games = play_games(
                 config,
@@ -52,6 +53,7 @@ class Evaluator:
                 greedy=config.eval_greedy,
                 device=self._device,
                 beat=self._link.beat,
+                time_is_up=lambda: bool(commands[Command.TIME_IS_UP]),
             )
         overdrawn = self._cpu_seconds > self._job.cpu_allowance * (time.monotonic() - self._born)
         if self._games is None or (overdrawn and self._device == "cpu" and not commands[Command.HURRY]):
@@ -62,7 +64,7 @@ class Evaluator:
             next(self._games)
         except StopIteration as finished:
             self._games = None
-            self._link.send({"kind": "scores", "number": self._number, **finished.value._asdict()})
+            self._link.send({"kind": "scores", "number": self._number, **vars(finished.value)})
         self._cpu_seconds += time.thread_time() - began
         return True
 
