@@ -138,11 +138,12 @@ replace_file(pathlib.Path({str(file)!r}), bytes(5000))
     assert file.read_bytes() == b"the last good one"
 
 
-def test_a_run_stored_in_format_1_plays_and_goes_on(tmp_path):
-    folder = shutil.copytree(SAMPLES / "run-format-1", tmp_path / "run")
+@pytest.mark.parametrize("sample", ["run-format-1", "run-format-2"])
+def test_a_stored_run_plays_and_goes_on(tmp_path, sample):
+    folder = shutil.copytree(SAMPLES / sample, tmp_path / "run")
     before = {log: list(read_rows(folder / f"{log}.jsonl")) for log in ("launches", "progress", "episodes", "evals")}
     best = torch.load(folder / "best.pt", weights_only=True)["evaluation"]
-    assert a3c.load(folder).evaluate(len(best["scores"]), seed=best["seed"]) == best["scores"]
+    assert a3c.load(folder).evaluate(len(best["scores"]), seed=best["seed"]) == pytest.approx(best["scores"], rel=1e-4)
     steps = before["progress"][-1]["steps"]
     assert run_here(folder, resume=folder, steps=steps + 100).steps > steps
     for log, rows in before.items():

@@ -93,7 +93,7 @@ def test_a_lyapunov_term_that_is_cut_from_the_graph_is_caught_and_does_not_learn
 
 
 def test_a_term_that_reaches_another_network_is_caught(tmp_path, capsys):
-    run_here(tmp_path, env="Slider-v0", algorithm=f"{__name__}:LeakySAC", steps=8, **SMALL)
+    run_here(tmp_path, env="Slider-v0", algorithm=f"{__name__}:LeakySAC", steps=100, **SMALL)
     assert "the actor's leak term also reaches the critic" in capsys.readouterr().err
 
 
@@ -150,7 +150,9 @@ def test_a_resume_and_a_warm_start_get_every_network_back(tmp_path, algorithm):
     run_here(tmp_path / "a", env="Slider-v0", algorithm=algorithm, steps=160, **SMALL)
     before = torch.load(tmp_path / "a" / "latest.pt")
     run_here(tmp_path / "a", resume=tmp_path / "a", steps=200)  # too few for the new replay to start learning
-    run_here(tmp_path / "b", env="Slider-v0", algorithm=algorithm, steps=8, seed=1, init_from=tmp_path / "a", **SMALL)
+    warm = {"env": "Slider-v0", "algorithm": algorithm, "seed": 1, "init_from": tmp_path / "a", **SMALL}
+    with pytest.raises(a3c.RunFailed, match="before its first update"):
+        run_here(tmp_path / "b", time_limit=1e-6, **warm)
     resumed, started = (torch.load(tmp_path / name / "latest.pt") for name in "ab")
     for part in ("model", "networks"):
         torch.testing.assert_close(resumed[part], before[part], rtol=0, atol=0)

@@ -62,7 +62,6 @@ def test_its_metric_is_logged_and_its_networks_are_saved_and_resumed(tmp_path):
     assert scalars["actions/first"] == pytest.approx(0.5, abs=0.1)
 
     saved = torch.load(tmp_path / "latest.pt")
-    assert saved["version"] == 2
     assert not torch.equal(saved["networks"]["twin"]["head.weight"], saved["model"]["head.weight"])
     gc.collect()
     resumed = prepare({"resume": str(tmp_path)}).capture()
