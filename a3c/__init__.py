@@ -16,7 +16,7 @@ _HOMES = {"Agent": "evaluation.agent", "BadInput": "errors", "RunFailed": "error
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'a3c' has no attribute {name!r}")
-    from a3c.own_envs import check_own_envs
+    from a3c.envs_clash import check_envs_clash
 
-    check_own_envs()
+    check_envs_clash()
     return getattr(importlib.import_module(f"a3c.{_HOMES.get(name, 'api')}"), name)

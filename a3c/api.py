@@ -14,9 +14,9 @@ import numpy as np
 
 from a3c.config import Config
 from a3c.config.values import split_call
+from a3c.envs_clash import path_without_other_envs
 from a3c.errors import RunFailed
 from a3c.guard import cpus_before_binding
-from a3c.own_envs import path_without_other_envs
 from a3c.supervisor.result import Result
 from a3c.tasks.registration import registration_of
 from a3c.user_code import import_named

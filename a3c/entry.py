@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from a3c.errors import BadInput, RunFailed
-from a3c.own_process import forgive_closed_output, leave_despite_threads, own_process
+from a3c.process_setup import dedicated_process, forgive_closed_output, leave_despite_threads
 from a3c.processes.forkserver import ensure_forkserver
 from a3c.processes.signals import Overdue, StopRequest, signal_on_close
 from a3c.supervisor.result import Result
@@ -67,11 +67,11 @@ def serve(answer_end: int, enough_end: int) -> None:
     """Be the interpreter behind `a3c.run`: read a request from standard input, train, and write back the outcome."""
     stop = StopRequest(insists=True)
     caller = _Caller(answer_end, enough_end)
-    own_threads = threading.enumerate()
+    first_threads = threading.enumerate()
     request = _read_request()
     outcome: Result | Exception
     try:
-        with own_process():
+        with dedicated_process():
             given = _without_stock_registration(pickle.loads(request["given"]))
             outcome = train(given, stop, caller if request["reports"] else None)
     except (BadInput, RunFailed) as error:
@@ -80,7 +80,7 @@ def serve(answer_end: int, enough_end: int) -> None:
         outcome = RunFailed("the run was stopped before it had started")
     stop.acknowledge()
     caller.tell(outcome)
-    leave_despite_threads(0, own_threads)
+    leave_despite_threads(0, first_threads)
 
 
 def _read_request() -> dict[str, Any]:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from a3c.envs_clash import hidden_envs
 from a3c.errors import BadInput
-from a3c.own_envs import hidden_envs
 
 _OUR_TASKS = ("envs.probes", "envs.control", "envs.disturbances")  # the modules that a command line may name
 

@@ -48,9 +48,9 @@ class RewardWatch:
         self._false_reward: float | None = None
         self.culprits: dict[str, None] = {}
 
-    def step(self, play: Callable[[], Any], trial: int | None = None) -> Any:
-        """Watch one step. In a numbered `trial`, make up the task's reward, since its own may all have been 0."""
-        self._false_reward = None if trial is None else _FALSE_REWARDS[trial % len(_FALSE_REWARDS)]
+    def step(self, play: Callable[[], Any], probe: int | None = None) -> Any:
+        """Watch one step. In a numbered `probe`, make up the task's reward, since its own may all have been 0."""
+        self._false_reward = None if probe is None else _FALSE_REWARDS[probe % len(_FALSE_REWARDS)]
         self._sums = [0.0] * len(self._layers)
         unwatched = [vars(layer).get("step") for layer in self._layers]
         for depth, layer in enumerate(self._layers):

@@ -9,7 +9,7 @@ import numpy as np
 
 from envs.actions import Actions
 from envs.atari.names import is_unknown, unknown_id_message
-from envs.atari.wrapped import Piped, emulator_of
+from envs.atari.wrapped import Pipeline, emulator_of
 from envs.caveats import caveats_of, layers_of
 from envs.infos import numbers_in
 from envs.lanes import Ending, TaskLanes
@@ -40,7 +40,7 @@ def _register(module: str, name: str) -> None:
         hook()
 
 
-class _OwnScore(gymnasium.Wrapper):
+class _RawScore(gymnasium.Wrapper):
     """Sums the rewards beneath the wrappers that only training has."""
 
     score = 0.0
@@ -67,7 +67,7 @@ class GymTask:
 
     def __init__(
         self,
-        piped: Piped,
+        pipeline: Pipeline,
         rng: np.random.Generator,
         *,
         action_mask: str = "off",
@@ -76,11 +76,11 @@ class GymTask:
         sort_keys: bool = True,
         train_wrappers: Callable[[gymnasium.Env], gymnasium.Env] | None = None,
     ) -> None:
-        env = self._env = piped.env
-        self._own_score = None
+        env = self._env = pipeline.env
+        self._raw_score = None
         if train_wrappers:
-            self._own_score = _OwnScore(env)
-            self._env = train_wrappers(self._own_score)
+            self._raw_score = _RawScore(env)
+            self._env = train_wrappers(self._raw_score)
             if (self._env.observation_space, self._env.action_space) != (env.observation_space, env.action_space):
                 raise TaskError("--train-wrappers must keep the spaces, since evaluation plays without them")
         self.actions = Actions(env.action_space)
@@ -104,11 +104,11 @@ class GymTask:
             dtype=self.encoding.dtype,
             choices=self.actions.choices,
             controls=self.actions.controls,
-            frame_skip=piped.frame_skip,
-            stack=piped.stack,
-            atari=piped.atari,
+            frame_skip=pipeline.frame_skip,
+            stack=pipeline.stack,
+            atari=pipeline.atari,
             caveats=caveats_of(env),
-            pipeline=f"{' > '.join([*piped.stages, str(self.encoding)])}; actions {self.actions}",
+            pipeline=f"{' > '.join([*pipeline.stages, str(self.encoding)])}; actions {self.actions}",
             inputs=self.encoding.names(),
             masked=masked,
             bounds=self.actions.bounds,
@@ -146,7 +146,7 @@ class GymTask:
         return Outcome(float(reward), bool(terminated), bool(truncated and not terminated), life_lost)
 
     def ending(self) -> Ending:
-        return Ending(numbers_in(self.info), self._own_score.score if self._own_score else None)
+        return Ending(numbers_in(self.info), self._raw_score.score if self._raw_score else None)
 
     def unused_mask(self) -> str:
         """Say where the task has a mask that is not being used; empty if it has none. Call it after `reset`."""

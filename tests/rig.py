@@ -10,7 +10,7 @@ from a3c.engines import make_engine
 from a3c.entry import train
 from a3c.rollouts.collector import Collector
 from a3c.tasks.making import make_task
-from a3c.tasks.trial import sample_task
+from a3c.tasks.sample import sample_task
 from a3c.trainers.learner import Learner
 from a3c.trainers.parts import make_normalisers, make_optimizer
 from envs.lanes import TaskLanes

@@ -29,8 +29,8 @@ ORDER = [
     "a3c.cli",
     "a3c.tasks a3c.processes a3c.engines",
     "a3c.models a3c.algorithms a3c.config a3c.seeds",
-    "a3c.user_code a3c.own_process",
-    "a3c.errors a3c.guard a3c.own_envs a3c.wording",
+    "a3c.user_code a3c.process_setup",
+    "a3c.errors a3c.guard a3c.envs_clash a3c.wording",
     "envs shared_optim",
 ]
 PARITY_ORDER = [

@@ -10,7 +10,7 @@ from test_api import python
 
 import a3c
 from a3c.tasks.making import make_task
-from a3c.tasks.trial import sample_task
+from a3c.tasks.sample import sample_task
 from envs import TaskError
 from envs.atari.names import unknown_id_message
 from envs.atari.wrapped import emulator_of

@@ -13,7 +13,7 @@ from rig import run_here
 from a3c.config import Config
 from a3c.errors import BadInput
 from a3c.tasks.making import make_task
-from a3c.tasks.trial import sample_task
+from a3c.tasks.sample import sample_task
 from envs import AtariEnv, AtariGame, AtariProtocol, TaskError, TaskSpec
 from envs.actions import Actions
 from envs.observations import Observations

@@ -9,13 +9,13 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from a3c.errors import BadInput, RunFailed
-from a3c.own_process import leave_despite_threads, own_process
+from a3c.process_setup import dedicated_process, leave_despite_threads
 
 
 def run_command(body: Callable[[], int | None], final_status: Callable[[int], int] = int) -> int:
     """Run a command's body, and turn the way it ends into a message and an exit status."""
-    own_threads = threading.enumerate()
-    return leave_despite_threads(final_status(_status_of(body)), own_threads)
+    first_threads = threading.enumerate()
+    return leave_despite_threads(final_status(_status_of(body)), first_threads)
 
 
 def _status_of(body: Callable[[], int | None]) -> int:
@@ -23,7 +23,7 @@ def _status_of(body: Callable[[], int | None]) -> int:
         with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        with own_process():
+        with dedicated_process():
             return body() or 0
     except (BadInput, RunFailed) as error:
         with contextlib.suppress(OSError):

@@ -8,7 +8,7 @@ import sys
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from a3c.own_process import own_process
+from a3c.process_setup import dedicated_process
 
 
 class Played(NamedTuple):
@@ -20,7 +20,7 @@ class Played(NamedTuple):
 class Host:
     def start(self, pickled_job: bytes, record_type: Any, counter_names: tuple[str, ...], path: list[str]) -> None:
         sys.path += [entry for entry in path if entry not in sys.path]  # for the user's modules, on a shared disk
-        with own_process():
+        with dedicated_process():
             from a3c.processes.counters import Command, Counters
             from a3c.processes.role import Link
             from a3c.rollouts.channel import Channels

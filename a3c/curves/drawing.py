@@ -34,10 +34,10 @@ def draw(bands: Sequence[Band], *, axis: str, method: str, with_published: bool,
     markers: dict[str, str] = {}
     for place, task in enumerate(tasks, start=1):
         axes = figure.add_subplot(rows, columns, place)
-        own = [band for band in bands if band.task == task]
-        legend |= _draw_bands(axes, own, styles)
+        in_panel = [band for band in bands if band.task == task]
+        legend |= _draw_bands(axes, in_panel, styles)
         if with_published:
-            legend |= _draw_published(axes, task, max(band.x[-1] for band in own), markers)
+            legend |= _draw_published(axes, task, max(band.x[-1] for band in in_panel), markers)
         _dress(axes, task, axis)
 
     labels = list(map(as_label, legend))

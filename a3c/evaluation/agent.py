@@ -21,7 +21,7 @@ from a3c.evaluation.results import Results
 from a3c.seeds import Stream, stream
 from a3c.store.agents import read_agent
 from a3c.tasks.making import emulator_for, make_env
-from a3c.tasks.trial import sample_task
+from a3c.tasks.sample import sample_task
 from a3c.trainers.parts import make_normalisers
 from envs import TaskError
 from envs.masks import MaskReader, allows_an_action, as_mask, mask_in

@@ -16,10 +16,10 @@ def draw(points: Sequence[Point], *, title: str, axis: str, file_format: str) ->
     ending, verb = ("terminated", "terminated") if points[0].failures is None else ("failures", "failed")
     agents = list(dict.fromkeys(point.agent for point in points))
     for agent in agents:
-        own = sorted(point for point in points if point.agent == agent)
-        sizes = [point.size for point in own]
-        costs.plot(sizes, [point.cost for point in own], marker="o")
-        failures.plot(sizes, [getattr(point, ending) for point in own], marker="o")
+        curve = sorted(point for point in points if point.agent == agent)
+        sizes = [point.size for point in curve]
+        costs.plot(sizes, [point.cost for point in curve], marker="o")
+        failures.plot(sizes, [getattr(point, ending) for point in curve], marker="o")
     costs.set(ylabel="mean cost of an episode")
     failures.set(ylabel=f"episodes that {verb}", ylim=(-0.03, 1.03))
     failures.yaxis.set_major_formatter(PercentFormatter(1))

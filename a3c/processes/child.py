@@ -12,7 +12,7 @@ from typing import Protocol
 
 import torch.multiprocessing
 
-from a3c.processes.belongings import Orphans, shared_files
+from a3c.processes.cleanup import Orphans, shared_files
 from a3c.processes.counters import Counters
 from a3c.processes.forkserver import ensure_forkserver
 from a3c.processes.role import Job, Link, Message

@@ -6,13 +6,13 @@ import sys
 import tempfile
 from multiprocessing import forkserver, resource_tracker
 
-from a3c.own_envs import path_without_other_envs
+from a3c.envs_clash import path_without_other_envs
 from a3c.processes.signals import STOP_SIGNALS
 
 _PRELOAD = [
     "a3c.processes.preload",
     "torch.multiprocessing",
-    "a3c.processes.errand",
+    "a3c.processes.isolated",
     "a3c.workers.worker",
     "a3c.workers.evaluator",
     "a3c.workers.central_learner",

@@ -18,8 +18,8 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from a3c.own_process import forgive_closed_output, remember_home
-from a3c.processes.belongings import adopt_orphans, clear_away, files_held_by, shared_files
+from a3c.process_setup import forgive_closed_output, remember_home
+from a3c.processes.cleanup import adopt_orphans, clean_up, files_held_by, shared_files
 from a3c.processes.counters import Command, Counters
 from a3c.processes.role import Job, Link, Message
 from a3c.processes.signals import StopRequest, signal_on_close
@@ -87,7 +87,7 @@ class _Life:
         """Leave at once: a thread of the task's must not keep the process alive."""
         ourselves = psutil.Process()
         if processes := ourselves.children():
-            clear_away(processes, files_held_by([ourselves]), self._older_files)
+            clean_up(processes, files_held_by([ourselves]), self._older_files)
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()

@@ -7,10 +7,10 @@ from functools import partial
 import torch
 
 from a3c.config import Config
-from a3c.own_process import go_home
-from a3c.processes.errand import ErrandFailed, run_errand
+from a3c.process_setup import go_home
+from a3c.processes.isolated import ChildFailed, call_isolated
 from a3c.tasks.making import close_kept_task
-from a3c.tasks.trial import Sample, seeded_sample, try_second_instance
+from a3c.tasks.sample import Sample, seeded_sample, try_second_instance
 from envs import TaskSpec
 
 
@@ -23,19 +23,19 @@ def try_task(config: Config, check_size: Callable[[TaskSpec], None]) -> Sample:
         return tried
 
     def in_a_child(try_second: Callable[[Config], str]) -> Sample:
-        errand = partial(sample, try_second=try_second)
-        return run_errand(f"the first try of {config.env}", errand, close_kept_task, config.hang_timeout)
+        call = partial(sample, try_second=try_second)
+        return call_isolated(f"the first try of {config.env}", call, close_kept_task, config.hang_timeout)
 
     is_making_second = torch.zeros((), dtype=torch.bool).share_memory_()  # it outlasts any way in which a child dies
     watched = partial(_watched, is_making_second)
     try:
         return in_a_child(watched)
-    except ErrandFailed as failure:
+    except ChildFailed as failure:
         first_failure = f"{failure}\nA second try went well, but a worker may meet the same fault."
     is_making_second.fill_(False)
     try:
         tried = in_a_child(watched)
-    except ErrandFailed as failure:
+    except ChildFailed as failure:
         if not is_making_second:
             raise
         return in_a_child(partial(_known, str(failure).splitlines()[0]))

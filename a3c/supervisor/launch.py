@@ -24,7 +24,7 @@ from a3c.supervisor.plan import Plan, make_plan
 from a3c.supervisor.resuming import Resumed, refuse_unused, resume_notices, run_to_resume
 from a3c.supervisor.sizes import footprint, least_footprint, refuse_huge_task
 from a3c.tasks.making import emulator_for
-from a3c.tasks.trial import Sample
+from a3c.tasks.sample import Sample
 from a3c.trainers import SharedState
 from a3c.trainers.audit import audit_own_code
 from a3c.trainers.extra_loss import extra_metrics

@@ -12,7 +12,7 @@ from a3c.models import Model, Network
 from a3c.models.network import ARCHITECTURES, first_dense_weights
 from a3c.supervisor.machine import Machine
 from a3c.supervisor.plan import MOST_LANES, Footprint, make_plan
-from a3c.tasks.trial import Sample
+from a3c.tasks.sample import Sample
 from envs import TaskSpec
 
 LARGE_FRAME = 128 * 128  # pixels

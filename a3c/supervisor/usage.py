@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from a3c.own_process import INHERITED_CPU_SECONDS
+from a3c.process_setup import INHERITED_CPU_SECONDS
 
 _MEMORY_EVERY = 30.0  # seconds; reading the PSS walks every page table
 

@@ -16,14 +16,14 @@ from gymnasium.envs.registration import EnvSpec
 from a3c.config import ENV_FN, Config
 from a3c.config.values import split_call
 from a3c.errors import BadInput
-from a3c.own_process import go_home
+from a3c.process_setup import go_home
 from a3c.tasks.stages import add_stages, encoding_options
 from a3c.user_code import blame, refuse_hidden
 from envs import AtariEnv, AtariGame, AtariProtocol, GymTask, Task, TaskSpec, ensure_pipeline
 from envs.atari.console.lanes import ConsoleLanes
 from envs.atari.emulators import Choice, choose_emulator
 from envs.atari.frames import STACK
-from envs.atari.wrapped import Piped
+from envs.atari.wrapped import Pipeline
 from envs.gym_task import OLD_GYM_REMEDY, GymLanes, make_gym_env
 from envs.lanes import Lanes, TaskLanes
 
@@ -33,21 +33,21 @@ _kept: dict[str, gymnasium.Env] = {}  # the one instance of a task that allows n
 
 class Built(NamedTuple):
     base: gymnasium.Env  # as the id or the function gave it
-    piped: Piped  # with all that the config adds, but for the wrappers of training
+    pipeline: Pipeline  # with all that the config adds, but for the wrappers of training
 
 
 def make_task(config: Config, rng: np.random.Generator) -> Task:
     """Make the task as training plays it, on ale-py if it is an Atari game."""
     if config.protocol and not config.train_wrappers:
         return AtariGame(config.protocol, rng)
-    return task_of(config, build(config).piped, rng, training=True)
+    return task_of(config, build(config).pipeline, rng, training=True)
 
 
-def task_of(config: Config, piped: Piped, rng: np.random.Generator, *, training: bool) -> GymTask:
+def task_of(config: Config, pipeline: Pipeline, rng: np.random.Generator, *, training: bool) -> GymTask:
     wrap = partial(_wrapped, config, config.train_wrappers) if training and config.train_wrappers else None
     with ExitStack() as on_failure, blame(f"playing {config.env}"):  # looking for a mask starts the first episode
-        on_failure.callback(close_quietly, piped.env)
-        task = GymTask(piped, rng, action_mask=config.action_mask, train_wrappers=wrap, **encoding_options(config))
+        on_failure.callback(close_quietly, pipeline.env)
+        task = GymTask(pipeline, rng, action_mask=config.action_mask, train_wrappers=wrap, **encoding_options(config))
         on_failure.pop_all()
     return task
 
@@ -70,7 +70,7 @@ def make_lanes(
             if protocol:
                 tasks.append(AtariGame(protocol, rng))
             else:
-                tasks.append(task_of(config, build(config, emulator=emulator).piped, rng, training=training))
+                tasks.append(task_of(config, build(config, emulator=emulator).pipeline, rng, training=training))
             on_failure.callback(tasks[-1].close)
             beat()
         on_failure.pop_all()
@@ -79,7 +79,7 @@ def make_lanes(
 
 def make_env(config: Config, render_mode: str | None) -> gymnasium.Env:
     """Make the task as evaluation plays it, behind Gymnasium's interface."""
-    return build(config, render_mode).piped.env
+    return build(config, render_mode).pipeline.env
 
 
 def emulator_for(config: Config, spec: TaskSpec, wanted: str) -> Choice | None:
@@ -99,7 +99,7 @@ def emulator_for(config: Config, spec: TaskSpec, wanted: str) -> Choice | None:
 def build(config: Config, render_mode: str | None = None, emulator: str = "ale") -> Built:
     if config.protocol:
         game = AtariEnv(config.protocol, render_mode, emulator=emulator)
-        return Built(game, Piped(game, [str(config.protocol)], config.protocol.frame_skip, atari=True, stack=STACK))
+        return Built(game, Pipeline(game, [str(config.protocol)], config.protocol.frame_skip, atari=True, stack=STACK))
     if render_mode:  # which only a new instance can have
         close_kept_task()
     kept = _kept.get(_name_of(config))
@@ -108,8 +108,10 @@ def build(config: Config, render_mode: str | None = None, emulator: str = "ale")
         on_failure.callback(close_quietly, base)
         env = _wrapped(config, config.wrappers, base)
         with blame(f"playing {config.env}"):
-            piped = ensure_pipeline(env, config.atari_pipeline, noop_max=config.noop_max, max_frames=config.max_frames)
-        built = Built(base, add_stages(piped, config))
+            pipeline = ensure_pipeline(
+                env, config.atari_pipeline, noop_max=config.noop_max, max_frames=config.max_frames
+            )
+        built = Built(base, add_stages(pipeline, config))
         on_failure.pop_all()
     return built
 

@@ -11,16 +11,16 @@ from gymnasium import spaces, wrappers
 from a3c.config import Config
 from a3c.errors import BadInput
 from envs.actions import Actions
-from envs.atari.wrapped import Piped
+from envs.atari.wrapped import Pipeline
 from envs.infos import summed_cost
 from envs.masks import MaskReader, mask_key_of
 from envs.observations import image_axes
 from envs.spaces import Path, leaves_of, map_leaves, nest, stacked_space, value_at
 
 
-def add_stages(piped: Piped, config: Config) -> Piped:
-    env = piped.env
-    stages = list(piped.stages)
+def add_stages(pipeline: Pipeline, config: Config) -> Pipeline:
+    env = pipeline.env
+    stages = list(pipeline.stages)
     if config.observation_keys:
         env = _with_keys(env, config)
         stages.append(f"only {', '.join(config.observation_keys)}")
@@ -33,7 +33,7 @@ def add_stages(piped: Piped, config: Config) -> Piped:
     if config.frame_stack > 1:
         env = (_Stack if config.recipe_version >= 3 else wrappers.FrameStackObservation)(env, config.frame_stack)
         stages.append(f"stack {config.frame_stack}")
-    return piped._replace(env=env, stages=stages, frame_skip=piped.frame_skip * config.frame_skip)
+    return pipeline._replace(env=env, stages=stages, frame_skip=pipeline.frame_skip * config.frame_skip)
 
 
 def encoding_options(config: Config) -> dict[str, Any]:

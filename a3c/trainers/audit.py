@@ -15,7 +15,7 @@ from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
 from a3c.parity.audit import audit_gradients
 from a3c.parity.report import listed
-from a3c.tasks.trial import Sample
+from a3c.tasks.sample import Sample
 from a3c.trainers.extra_loss import ExtraLoss
 from a3c.trainers.parts import sample_inputs
 from a3c.user_code import blame

@@ -16,7 +16,7 @@ from a3c.config import Config
 from a3c.models import Model, Normalisers
 from a3c.models.critics import Critics, Multiplier
 from a3c.rollouts.costs import Costs
-from a3c.tasks.trial import Sample
+from a3c.tasks.sample import Sample
 from a3c.trainers.context import Context, SharedState
 from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.soft_parts import Batch, SoftTrainer, target_entropy

@@ -13,7 +13,7 @@ from a3c.models.model import trained_parameters
 from a3c.models.normalisers import without_faults
 from a3c.rollouts.rewards import RunningReturns
 from a3c.seeds import Stream, derive_seed
-from a3c.tasks.trial import Sample
+from a3c.tasks.sample import Sample
 from envs import TaskSpec
 from shared_optim import SharedAdam, SharedOptimizer, SharedRMSprop
 

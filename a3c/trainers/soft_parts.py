@@ -18,7 +18,7 @@ from a3c.models.network import ARCHITECTURES
 from a3c.rollouts.replay import Replay, Transitions, bytes_per_step
 from a3c.rollouts.rewards import learning_rewards
 from a3c.seeds import Stream, derive_seed
-from a3c.tasks.trial import Sample
+from a3c.tasks.sample import Sample
 from a3c.trainers.context import Context, SharedState
 from a3c.trainers.descent import Descent, NotFinite
 from a3c.trainers.metrics import Counts, Mean, Metric

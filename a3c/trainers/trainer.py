@@ -7,7 +7,7 @@ from a3c.algorithms import Algorithm
 from a3c.config import Config
 from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
-from a3c.tasks.trial import Sample
+from a3c.tasks.sample import Sample
 from a3c.trainers import parts
 from a3c.trainers.context import Context, LearnerContext, SharedState
 from a3c.trainers.metrics import COMMON_METRICS, Counts, Metric

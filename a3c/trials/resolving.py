@@ -7,9 +7,9 @@ from dataclasses import replace
 from a3c.config import Config
 from a3c.config.defaults import recipe_for
 from a3c.errors import BadInput
-from a3c.processes.errand import run_errand
+from a3c.processes.isolated import call_isolated
 from a3c.tasks.making import close_kept_task
-from a3c.tasks.trial import seeded_sample
+from a3c.tasks.sample import seeded_sample
 from a3c.trials.design import Design, Trial, unnamed_settings
 
 _TASK_SETTINGS = ("env", "env_kwargs", "wrappers", "observation_keys", "atari_pipeline")  # these decide the recipe
@@ -34,7 +34,7 @@ def _recipe_of_task(settings: str) -> str:
     """Return nothing for a task that cannot be made here. Its trial will say why, or can make it where it runs."""
     config = Config(**json.loads(settings))
     try:
-        return run_errand(config.env, functools.partial(_recipe, config), close_kept_task, config.hang_timeout)
+        return call_isolated(config.env, functools.partial(_recipe, config), close_kept_task, config.hang_timeout)
     except BadInput:
         return ""
 

@@ -24,7 +24,7 @@ _MEASURED_STARTS = 5
 _SETTLE = "set --atari-pipeline to on (skip, grey, resize and stack, where missing) or off (take it as it comes)"
 
 
-class Piped(NamedTuple):
+class Pipeline(NamedTuple):
     env: gymnasium.Env
     stages: list[str]  # in words, from the innermost environment outwards
     frame_skip: int = 1
@@ -36,7 +36,9 @@ def emulator_of(env: gymnasium.Env) -> ALEInterface | None:
     return env.unwrapped.ale if isinstance(env.unwrapped, RawAtariEnv | AtariEnv) else None
 
 
-def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 30, max_frames: int = 108_000) -> Piped:
+def ensure_pipeline(
+    env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 30, max_frames: int = 108_000
+) -> Pipeline:
     """Add the stages that are missing. Where that cannot be known, `mode` must say "on" or "off"."""
     stages, ale, space = _stages(env), emulator_of(env), env.observation_space
     shape = space.shape or ()
@@ -44,7 +46,7 @@ def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 3
     if ale is None and mode != "on":
         if is_screen and mode == "auto":
             raise TaskError(f"{list(shape)} looks like an Atari screen, but no emulator is in sight: {_SETTLE}")
-        return Piped(env, stages)
+        return Pipeline(env, stages)
 
     skip, starts_at_random = _measure(env, ale)
     added = []
@@ -54,23 +56,23 @@ def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 3
         env = _wrap_innermost(env, lambda inner: _NoopStart(inner, noop_max))
         added.append(f"up to {noop_max} no-ops")
 
-    def with_its_own_frames(verdict: str) -> Piped:
+    def with_frames_as_given(verdict: str) -> Pipeline:
         limited = env if ale is None else _wrap_innermost(env, lambda inner: _FrameLimit(inner, ale, max_frames))
         words = ", ".join([*added, f"cut at {max_frames:,} frames"])
-        return Piped(limited, [*stages, verdict] if ale is None else [*stages, verdict, words], skip, atari=True)
+        return Pipeline(limited, [*stages, verdict] if ale is None else [*stages, verdict, words], skip, atari=True)
 
     if mode == "off" or (shape == _RAM and mode == "auto"):
-        return with_its_own_frames(f"skip {skip}, no Atari pipeline")
-    own_skip = _own_skip(env)
-    if mode == "auto" and 1 < own_skip < skip:
+        return with_frames_as_given(f"skip {skip}, no Atari pipeline")
+    emulator_skip = _emulator_skip(env)
+    if mode == "auto" and 1 < emulator_skip < skip:
         raise TaskError(
-            f"frames are skipped twice, {own_skip} by the game and {skip} in all: "
+            f"frames are skipped twice, {emulator_skip} by the game and {skip} in all: "
             f"use a NoFrameskip-v4 id under the wrappers, or {_SETTLE}"
         )
     one_frame = is_screen or shape in ((84, 84), (84, 84, 1))
     if mode == "auto" and not one_frame:
         if skip > 1 and sorted(shape) in ([4, 84, 84], [1, 4, 84, 84]):
-            return with_its_own_frames(f"skip {skip}, 84x84 and stack 4 are there already")
+            return with_frames_as_given(f"skip {skip}, 84x84 and stack 4 are there already")
         raise TaskError(f"cannot tell what has been done to this Atari game's {list(shape)} observations: {_SETTLE}")
     if not isinstance(space, spaces.Box) or len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
         raise TaskError(f"the Atari pipeline takes single grey or RGB frames, not {space}: set --atari-pipeline off")
@@ -78,7 +80,7 @@ def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 3
     if skip == 1:
         env, skip = _SkipAndMax(env, SKIP), SKIP
         added.append(f"skip {skip}, max of 2")
-    elif isinstance(raw := env.unwrapped, RawAtariEnv) and own_skip == skip:
+    elif isinstance(raw := env.unwrapped, RawAtariEnv) and emulator_skip == skip:
         raw._frameskip = 1  # ALE's own skip drops the flickering sprites, so take it over, below the user's wrappers
         env = _wrap_innermost(env, lambda inner: _SkipAndMax(inner, skip))
         added.append(f"max of 2 within the game's skip of {skip}")
@@ -88,7 +90,7 @@ def ensure_pipeline(env: gymnasium.Env, mode: str = "auto", *, noop_max: int = 3
         added.append("bilinear 84x84")
     added.append("stack 4")
     env = gymnasium.wrappers.TimeLimit(_GreyStack(env), max(1, max_frames // skip))
-    return Piped(env, [*stages, f"added: {', '.join(added)}"], skip, atari=True, stack=frames.STACK)
+    return Pipeline(env, [*stages, f"added: {', '.join(added)}"], skip, atari=True, stack=frames.STACK)
 
 
 def _stages(env: gymnasium.Env) -> list[str]:
@@ -100,7 +102,7 @@ def _stages(env: gymnasium.Env) -> list[str]:
     return [name, *(name for name in names if name not in ("OrderEnforcing", "PassiveEnvChecker", "_KeptOpen"))]
 
 
-def _own_skip(env: gymnasium.Env) -> int:
+def _emulator_skip(env: gymnasium.Env) -> int:
     """The skip of the innermost environment. The old ids' random 2 to 4 becomes 4, as it does for a game's name."""
     base = env.unwrapped
     if isinstance(base, RawAtariEnv):
@@ -116,8 +118,8 @@ def _measure(env: gymnasium.Env, ale: ALEInterface | None) -> tuple[int, bool]:
     """
     *wrappers, game = layers_of(env)
     untouched = [vars(wrapper).copy() for wrapper in wrappers]
-    own_reset = game.reset
-    instance_reset = {"reset": own_reset} if "reset" in vars(game) else {}
+    plain_reset = game.reset
+    instance_reset = {"reset": plain_reset} if "reset" in vars(game) else {}
     game_start = 0  # the frame at which the game's own reset ended, which varies in some modes
 
     def put_back() -> None:
@@ -128,14 +130,14 @@ def _measure(env: gymnasium.Env, ale: ALEInterface | None) -> tuple[int, bool]:
     def frame(info: dict[str, Any]) -> int:
         return ale.getEpisodeFrameNumber() if ale else info.get("episode_frame_number", 0)
 
-    @functools.wraps(own_reset)
+    @functools.wraps(plain_reset)
     def watched_reset(**options: Any) -> Any:
         nonlocal game_start
-        started = own_reset(**options)
+        started = plain_reset(**options)
         game_start = frame(started[1])
         return started
 
-    own_reset(seed=0)
+    plain_reset(seed=0)
     vars(game)["reset"] = watched_reset
     try:
         delays = set()

@@ -106,15 +106,15 @@ def _gathered(matching: Matching, first: Finding, findings: Sequence[Finding]) -
         shape = matching.traces[0].headers[source.key].shape
         if len(shape) < 2 or math.prod(shape[:-1]) != rows or shape[-1] > 64:
             continue
-        own_row, anywhere = [], []
+        same_row, anywhere = [], []
         tables, picks = _arrays(matching, source), _arrays(matching, first)
         for table, picked in zip(tables, picks, strict=True):  # each side's picks are exact copies from its own table
-            own_row.append((table.reshape(rows, -1) == picked.reshape(rows, 1)).any(axis=1).all())
+            same_row.append((table.reshape(rows, -1) == picked.reshape(rows, 1)).any(axis=1).all())
             anywhere.append(np.isin(picked, table).all())
-        if all(own_row):
+        if all(same_row):
             return f"a gather differs: the sides pick {first.key.name} from different columns of {source.key.name}"
-        if any(own_row) and all(anywhere):
-            right, wrong = SIDES if own_row[0] else SIDES[::-1]
+        if any(same_row) and all(anywhere):
+            right, wrong = SIDES if same_row[0] else SIDES[::-1]
             return (
                 f"a wrong gather: {right} takes each element of {first.key.name} from its own row of "
                 f"{source.key.name}, and {wrong} takes some from other rows"

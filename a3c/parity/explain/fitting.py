@@ -73,9 +73,9 @@ class History:
             while damping < 1e4 and np.isfinite(curvature).all():
                 damped = curvature + np.diag(damping * curvature.diagonal() + 1e-9)
                 step = np.linalg.lstsq(damped, -slopes @ errors, rcond=None)[0]
-                trial = np.clip(point + step.clip(-2, 2), *limits)
-                if _cost(found := self._errors(at(trial))[0]) < before:
-                    best, point, errors, damping = at(trial), trial, found, damping / 30
+                candidate = np.clip(point + step.clip(-2, 2), *limits)
+                if _cost(found := self._errors(at(candidate))[0]) < before:
+                    best, point, errors, damping = at(candidate), candidate, found, damping / 30
                     break
                 damping = max(10 * damping, 1e-6)
             if not _cost(errors) < 0.98 * before:
@@ -87,8 +87,8 @@ class History:
         held = set(held)
         for digits in range(8):
             for name in [name for name in ("lr", *rule.numbers()) if name not in held]:
-                for trial in self._shorter(rule, name, digits):
-                    if fitted := self.refine(trial, held | {name}):
+                for candidate in self._shorter(rule, name, digits):
+                    if fitted := self.refine(candidate, held | {name}):
                         rule, held = fitted, held | {name}
                         break
         return replace(rule, rates=tuple(float(f"{rate:.7g}") for rate in self._errors(rule)[1]))

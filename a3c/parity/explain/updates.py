@@ -168,8 +168,8 @@ def _adopt(history: History, rule: Rule, other: Rule) -> Rule:
     """Take over each of the other side's settings that fits this side as well."""
     held: set[str] = set()
     for name in SETTINGS[rule.family]:
-        trial = changed(rule, **{name: getattr(other, name)}, rates=())
-        if name != "schedule" and (fitted := history.refine(trial, held | {name})):
+        candidate = changed(rule, **{name: getattr(other, name)}, rates=())
+        if name != "schedule" and (fitted := history.refine(candidate, held | {name})):
             rule, held = fitted, held | {name}
     if fitted := history.refine(replace(rule, rates=other.rates), held):
         return history.tidy(replace(fitted, schedule=other.schedule), held | {"lr"})

@@ -37,7 +37,7 @@ def files_held_by(processes: Iterable[psutil.Process]) -> set[Path]:
     return {file for file in held if file.parent == _SHARED_MEMORY}
 
 
-def clear_away(processes: Collection[psutil.Process], files: Collection[Path], older_files: Collection[Path]) -> None:
+def clean_up(processes: Collection[psutil.Process], files: Collection[Path], older_files: Collection[Path]) -> None:
     """End these processes and their descendants. Then remove `files` and theirs, but none that is older or in use."""
     family = list(processes)
     for process in processes:
@@ -60,7 +60,7 @@ class Orphans:
     """The supervisor's view: any child of its that it did not start itself was left by one of its children."""
 
     def __init__(self) -> None:
-        self._own: set[int] = set()
+        self._helpers: set[int] = set()
         self._workers: set[int] = set()  # they become its children if their forkserver dies
 
     @contextlib.contextmanager
@@ -69,7 +69,7 @@ class Orphans:
         adopt_orphans()
         before = _children() if self._workers else set()
         yield
-        self._own |= _children() - before
+        self._helpers |= _children() - before
 
     def add_worker(self, pid: int) -> None:
         self._workers.add(pid)
@@ -77,8 +77,8 @@ class Orphans:
     def clear_after(self, pid: int, files: Collection[Path], older_files: Collection[Path]) -> None:
         """Call it once this worker has ended."""
         self._workers.discard(pid)
-        spared = self._own | self._workers
-        clear_away([child for child in psutil.Process().children() if child.pid not in spared], files, older_files)
+        spared = self._helpers | self._workers
+        clean_up([child for child in psutil.Process().children() if child.pid not in spared], files, older_files)
 
 
 def _children() -> set[int]:

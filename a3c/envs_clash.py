@@ -8,7 +8,7 @@ from pathlib import Path
 _OURS = Path(__file__).parent.parent / "envs" / "__init__.py"
 
 
-def import_own_envs() -> None:
+def import_bundled_envs() -> None:
     """Make `envs` mean this distribution's package. Only for processes that are ours alone."""
     if "envs" not in sys.modules:
         spec = importlib.util.spec_from_file_location("envs", _OURS)
@@ -17,7 +17,7 @@ def import_own_envs() -> None:
         spec.loader.exec_module(sys.modules["envs"])
 
 
-def check_own_envs() -> None:
+def check_envs_clash() -> None:
     """In the user's own process `envs` is theirs to decide, so name the clash and leave it."""
     spec = importlib.util.find_spec("envs")
     if spec and not (spec.origin and Path(spec.origin).samefile(_OURS)):

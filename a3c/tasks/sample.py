@@ -94,20 +94,20 @@ def sample_task(
     processes = len(psutil.Process().children())
     built = build(config)
     with ExitStack() as closing:
-        closing.callback(close_quietly, built.piped.env)
+        closing.callback(close_quietly, built.pipeline.env)
         if check_size:
-            check_size(_outline(config, built.piped.env))
+            check_size(_outline(config, built.pipeline.env))
         closing.pop_all()  # since `task_of` closes it if it fails
-        task = task_of(config, built.piped, rng, training=True)
-        closing.callback(close_quietly, built.piped.env)
+        task = task_of(config, built.pipeline, rng, training=True)
+        closing.callback(close_quietly, built.pipeline.env)
         with blame(f"playing {config.env}"):
             task.reset()
         unused_mask = task.unused_mask()
-        watch = RewardWatch(built.piped.env)
+        watch = RewardWatch(built.pipeline.env)
         with _hinting_at(unused_mask, config.env):
             played = _play(task, rng, watch)
-            for trial in range(4):
-                _step(task, rng, watch, trial)
+            for probe in range(4):
+                _step(task, rng, watch, probe)
         starts_processes = len(psutil.Process().children()) > processes
         why_alone = "it failed earlier in this process" if is_kept(config) else try_second(config)
         closing.pop_all()
@@ -141,11 +141,11 @@ def _play(task: Task, rng: np.random.Generator, watch: RewardWatch | None) -> _P
 
 
 def _step(
-    task: Task, rng: np.random.Generator, watch: RewardWatch | None, trial: int | None = None
+    task: Task, rng: np.random.Generator, watch: RewardWatch | None, probe: int | None = None
 ) -> tuple[Outcome, dict[str, float]]:
     mask = task.mask if isinstance(task, GymTask) and task.spec.masked else None
     play = partial(task.step, task.spec.random_action(rng, mask))
-    outcome = watch.step(play, trial) if watch else play()
+    outcome = watch.step(play, probe) if watch else play()
     info = numbers_in(task.info) if isinstance(task, GymTask) else {}
     if outcome.terminated or outcome.truncated:
         task.reset()

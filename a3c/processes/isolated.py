@@ -16,18 +16,18 @@ Answer = TypeVar("Answer")
 _CLOSE_SECONDS = 30.0
 
 
-class ErrandFailed(BadInput):
+class ChildFailed(BadInput):
     """The child crashed, hung or ended without an answer."""
 
 
 @dataclass(frozen=True)
-class _Errand:
+class _Call:
     """A job, and its own role."""
 
     function: Callable[[], Any]
     close: Callable[[], None]
 
-    def start(self, link: Link) -> "_Errand":
+    def start(self, link: Link) -> "_Call":
         try:
             outcome = self.function()
         except ValueError as refusal:  # BadInput or TaskError; anything else is a fault, with a traceback
@@ -39,12 +39,12 @@ class _Errand:
         return False
 
 
-def run_errand(name: str, function: Callable[[], Answer], close: Callable[[], None], hang_timeout: float) -> Answer:
+def call_isolated(name: str, function: Callable[[], Answer], close: Callable[[], None], hang_timeout: float) -> Answer:
     """Return what `function` returns, or raise BadInput. The child calls `close` before it ends."""
     counters = Counters(1, [])
     counters.commands[Command.TASK_HAS_PROCESSES] = 1  # which is not known yet
     try:
-        child = ProcessChild(_Errand(function, close), counters, 0, hang_timeout)
+        child = ProcessChild(_Call(function, close), counters, 0, hang_timeout)
     except (OSError, EOFError) as error:
         raise BadInput(f"cannot start processes here ({error}): check `ulimit -a`, or use --workers 0") from None
     messages: list[Message] = []
@@ -54,7 +54,7 @@ def run_errand(name: str, function: Callable[[], Answer], close: Callable[[], No
             fault = child.fault()
             messages = child.poll()
             if fault and not messages:
-                raise ErrandFailed(f"{name} {fault.cause}\n{fault.trace}".strip())
+                raise ChildFailed(f"{name} {fault.cause}\n{fault.trace}".strip())
     finally:
         child.ask_to_stop()
         child.finish(time.monotonic() + _CLOSE_SECONDS if messages else 0)

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from a3c.envs_clash import import_bundled_envs
 from a3c.errors import BadInput
 from a3c.guard import force_single_thread
-from a3c.own_envs import import_own_envs
 
 # A process keeps the account of the shell that became it, with all that this had run before, such as an install.
 INHERITED_CPU_SECONDS = os.times().children_user + os.times().children_system
@@ -19,14 +19,14 @@ _home: Path | None = None
 
 
 @contextlib.contextmanager
-def own_process() -> Iterator[None]:
+def dedicated_process() -> Iterator[None]:
     """Apply the guard, make `envs` ours, and turn that package's refusals into BadInput."""
     force_single_thread()
     remember_home()
     if str(Path.cwd()) not in sys.path:  # for the user's modules, which `python -m` finds and a script would not
         sys.path.append(str(Path.cwd()))
     try:
-        import_own_envs()
+        import_bundled_envs()
         yield
     except Exception as error:
         # By name, since importing `envs` is one of the things that can fail.
@@ -76,9 +76,9 @@ def forgive_closed_output() -> None:
             setattr(sys, name, text)
 
 
-def leave_despite_threads(status: int, own_threads: Collection[threading.Thread]) -> int:
+def leave_despite_threads(status: int, first_threads: Collection[threading.Thread]) -> int:
     """Return the exit status; or exit with it now, if a task has left a thread that would keep the process alive."""
-    if any(not thread.daemon and thread not in own_threads for thread in threading.enumerate()):
+    if any(not thread.daemon and thread not in first_threads for thread in threading.enumerate()):
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
