@@ -1,14 +1,13 @@
 """Train and load agents from Python."""
 
 import contextlib
-import os
-import pickle
 import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -52,22 +51,20 @@ def run(
     if not env_fn and "env_fn" not in config.code:
         code["env_spec"] = registration_of(config.env)
     given = Config(**config.given | {name: value for name, value in code.items() if value is not None}).given
-    request: dict[str, Any] = {"path": sys.path, "given": pickle.dumps(given), "cpus": cpus_before_binding()}
-    request["reports"] = on_report is not None
 
     failure = None
-    with _server(request, quiet) as (answers, enough):
-        for answer in answers:
-            if isinstance(answer, dict) and on_report:
-                try:
-                    verdict = on_report(answer)
-                except Exception as error:
-                    failure, verdict = error, False
-                if isinstance(verdict, bool | np.bool_) and not verdict:
-                    on_report = None
-                    enough.close()
-            elif not isinstance(answer, dict):
-                outcome = answer
+    with _supervisor(quiet) as connection:
+        connection.send((sys.path, cpus_before_binding(), on_report is not None))
+        connection.send(given)  # apart, since reading it takes that path
+        while isinstance(outcome := connection.recv(), dict):
+            try:
+                verdict = on_report(outcome) if on_report else None
+            except Exception as error:
+                failure, verdict = error, False
+            if isinstance(verdict, bool | np.bool_) and not verdict:
+                on_report = None
+                with contextlib.suppress(ConnectionError):  # that was the last row, and the outcome waits to be read
+                    connection.send("stop")
     if isinstance(outcome, Exception):
         raise outcome from failure
     if failure:
@@ -95,42 +92,27 @@ def _objects_of_main(config: Config) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _server(request: dict[str, Any], quiet: bool) -> Iterator[tuple[Iterator[Any], IO[bytes]]]:
-    """Start the run's interpreter. Yield its rows and then its outcome, and a pipe whose closing asks it to stop."""
-    answers, answer_end = os.pipe()
-    enough_end, enough = os.pipe()
+def _supervisor(quiet: bool) -> Iterator[Connection]:
+    """Start the run's interpreter, which `entry.serve` speaks for. It stops if its standard input closes."""
+    ours, theirs = Pipe()
     start = f"import sys; sys.path[:] = {path_without_other_envs()!r}; "
-    start += f"from a3c.entry import serve; serve({answer_end}, {enough_end})"
-    with (
-        os.fdopen(answers, "rb") as stream,
-        os.fdopen(enough, "wb") as enough_pipe,
-        subprocess.Popen(
+    start += f"from a3c.entry import serve; serve({theirs.fileno()})"
+    with theirs:
+        process = subprocess.Popen(
             [sys.executable, "-c", start],
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL if quiet else None,
-            pass_fds=[answer_end, enough_end],
-        ) as server,
-    ):
-        os.close(answer_end)
-        os.close(enough_end)
-        assert server.stdin
+            pass_fds=[theirs.fileno()],
+        )
+    with process:
         try:
-            pickle.dump(request, server.stdin)
-            server.stdin.flush()
-            yield _answers(stream, server), enough_pipe
+            with ours:  # closed first, or the run could wait for ever to send a row
+                yield ours
+        except (EOFError, OSError):
+            status = process.wait()
+            raise RunFailed(f"the run's supervisor ended with status {status}; see its standard error") from None
         except BaseException:
-            stream.close()  # or it could wait for ever to write a row
-            server.send_signal(signal.SIGINT)
+            process.send_signal(signal.SIGINT)
             raise
         finally:
-            server.wait()  # before its standard input closes, which would tell it that the caller has died
-
-
-def _answers(stream: IO[bytes], server: subprocess.Popen[bytes]) -> Iterator[Any]:
-    answer: Any = {}
-    while isinstance(answer, dict):
-        try:
-            answer = pickle.load(stream)
-        except (EOFError, pickle.UnpicklingError):
-            raise RunFailed(f"the run's supervisor ended with status {server.wait()}; see its standard error") from None
-        yield answer
+            process.wait()

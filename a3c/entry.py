@@ -2,12 +2,11 @@
 
 import contextlib
 import os
-import pickle
-import select
 import signal
 import sys
 import threading
 from collections.abc import Mapping
+from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
 
 from a3c.errors import BadInput, RunFailed
@@ -44,36 +43,34 @@ def _join_cluster(address: str) -> "Cluster":
 
 
 class _Caller:
-    """The process that called `a3c.run`. It asks for a stop by closing a pipe."""
+    """The process that called `a3c.run`. Whatever it sends after its request asks for a stop."""
 
-    def __init__(self, answer_end: int, enough_end: int) -> None:
-        self._answers = os.fdopen(answer_end, "wb", buffering=0)
-        self._enough = select.poll()
-        self._enough.register(enough_end, select.POLLIN)
-        for end in (answer_end, enough_end):
-            os.set_inheritable(end, False)
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     def tell(self, answer: object) -> None:
-        content = memoryview(pickle.dumps(answer))
-        with contextlib.suppress(BrokenPipeError):
-            while content:
-                content = content[self._answers.write(content) :]
+        with contextlib.suppress(ConnectionError):
+            self._connection.send(answer)
 
     def has_had_enough(self) -> bool:
-        return bool(self._enough.poll(0))
+        return self._connection.poll()
 
 
-def serve(answer_end: int, enough_end: int) -> None:
-    """Be the interpreter behind `a3c.run`: read a request from standard input, train, and write back the outcome."""
+def serve(descriptor: int) -> None:
+    """Be the interpreter behind `a3c.run`: take a request, train, and send back the rows and then the outcome."""
     stop = StopRequest(insists=True)
-    caller = _Caller(answer_end, enough_end)
+    signal_on_close(sys.stdin.fileno(), signal.SIGTERM)
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    caller = _Caller(connection)
     first_threads = threading.enumerate()
-    request = _read_request()
+    sys.path[:], cpus, reports = connection.recv()
+    if cpus:
+        os.sched_setaffinity(0, cpus)
     outcome: Result | Exception
     try:
         with dedicated_process():
-            given = _without_stock_registration(pickle.loads(request["given"]))
-            outcome = train(given, stop, caller if request["reports"] else None)
+            outcome = train(_without_stock_registration(connection.recv()), stop, caller if reports else None)
     except (BadInput, RunFailed) as error:
         outcome = error
     except Overdue:
@@ -81,15 +78,6 @@ def serve(answer_end: int, enough_end: int) -> None:
     stop.acknowledge()
     caller.tell(outcome)
     leave_despite_threads(0, first_threads)
-
-
-def _read_request() -> dict[str, Any]:
-    request = pickle.load(sys.stdin.buffer)
-    signal_on_close(sys.stdin.fileno(), signal.SIGTERM)
-    sys.path[:] = request["path"]
-    if request["cpus"]:
-        os.sched_setaffinity(0, request["cpus"])
-    return request
 
 
 def _without_stock_registration(given: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import signal
+from multiprocessing import connection
 from types import FrameType
 
 # Schedulers send the last three as a warning before they kill a job.
@@ -50,7 +51,9 @@ class StopRequest:
 
 
 def signal_on_close(pipe: int, number: signal.Signals) -> None:
-    """Have the kernel send this process a signal when the other end of a silent pipe closes."""
+    """Have the kernel send this process a signal when the other end of a silent pipe closes, or has closed."""
     fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(pipe, fcntl.F_SETSIG, number)
     fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
+    if connection.wait([pipe], timeout=0):
+        signal.raise_signal(number)
