@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from live import ENVIRONMENT, wait_for
 
+import a3c
 from a3c.store.files import read_rows
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -68,6 +69,21 @@ def python(*words, cwd):
 def test_a_notebook_runs_its_own_classes_repeatedly_and_is_left_as_it_was(tmp_path):
     python("-c", NOTEBOOK, cwd=tmp_path)
     assert len(list(read_rows(tmp_path / "run/launches.jsonl"))) == 2
+
+
+def test_reports_carry_each_evaluation_once(tmp_path):
+    rows = []
+    config = a3c.Config(env="CartPole-v1", steps=5000, workers=0, eval_every=0.05, report_every=0.1, run_dir=tmp_path)
+    a3c.run(config, on_report=rows.append, quiet=True)
+    evaluations = list(read_rows(tmp_path / "evals.jsonl"))
+    assert rows == list(read_rows(tmp_path / "progress.jsonl"))
+    assert [evaluation for row in rows for evaluation in row["evaluations"]] == evaluations
+    assert rows[-1]["scalars"]["episode_score/evaluation"] == pytest.approx(evaluations[-1]["mean"], rel=1e-4)
+
+
+def test_a_supervisor_that_dies_is_named(tmp_path):
+    with pytest.raises(a3c.RunFailed, match="supervisor ended with status 7"):
+        a3c.run(a3c.Config(workers=0, run_dir=tmp_path), env_fn=lambda: os._exit(7), quiet=True)
 
 
 @pytest.mark.slow

@@ -4,8 +4,10 @@ import csv
 import json
 import re
 import shutil
+from functools import partial
 
 import av
+import gymnasium
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
@@ -56,7 +58,7 @@ def test_the_table_by_hand(runs, tmp_path, line, table):
 
 def test_a_picture_states_its_method_and_shows_the_published_curves(runs, tmp_path):
     assert plot.main(["runs", "--out", "p.svg"]) == plot.main(["runs", "--out", "p.pdf"]) == plot.main(["runs"]) == 0
-    for words in ("lr 0.001 (2 seeds)", "last 100 training episodes", "muupan/async-rl"):
+    for words in ("lr 0.001 (2 seeds: a, b)", "lr 0.5 (c)", "last 100 training episodes", "muupan/async-rl"):
         assert words in (tmp_path / "p.svg").read_text()
     assert Image.open(tmp_path / "curves.png").format == "PNG"
 
@@ -68,6 +70,32 @@ def test_published_curves_go_only_with_a_game_played_as_theirs_was(runs, tmp_pat
     picture = (tmp_path / "p.svg").read_text()
     is_sticky = env.endswith("v5")
     assert ("async-rl" in picture or "rl-trained-agents" in picture) != is_sticky
+
+
+def test_a_single_run_has_its_name_and_no_band(runs, tmp_path):
+    (tmp_path / "runs/a").rename(tmp_path / "runs/first-attempt")
+    assert plot.main(["runs/first-attempt", "--out", "one.svg"]) == plot.main(["runs", "--out", "all.svg"]) == 0
+    one, several = ((tmp_path / name).read_text() for name in ("one.svg", "all.svg"))
+    assert "<!-- first-attempt -->" in one
+    assert (one.count("PolyCollection"), several.count("PolyCollection")) == (0, 1)
+
+
+def test_runs_from_functions_go_by_what_those_made(tmp_path):
+    for name, task in {"a": "CartPole-v1", "b": "CartPole-v1", "c": "FrozenLake-v1"}.items():
+        config = a3c.Config(steps=1000, workers=0, eval_every=0, run_dir=tmp_path / name)
+        a3c.run(config, env_fn=partial(gymnasium.make, task), quiet=True)
+    assert plot.main([str(tmp_path), "--out", str(tmp_path / "p.svg")]) == 0
+    picture = (tmp_path / "p.svg").read_text()
+    assert "<!-- CartPole-v1 (custom) -->" in picture
+    assert "<!-- FrozenLake-v1 (custom) -->" in picture
+    assert "env_fn" not in picture
+    assert "PolyCollection" not in picture  # the two with one seed may have run any code, so they are no repeats
+
+
+def test_an_id_that_was_registered_anew_is_another_experiment(runs, tmp_path):
+    for name, meaning in {"a": "Maze(size=5)", "b": "Maze(size=9)"}.items():
+        (tmp_path / "runs" / name / "launches.jsonl").write_text(json.dumps({"registration": meaning}))
+    assert groups_of(tmp_path, "runs/a", "runs/b") == {"breakout, Maze(size=5)": "1", "breakout, Maze(size=9)": "1"}
 
 
 def variant(tmp_path, name, **settings):

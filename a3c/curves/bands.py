@@ -10,6 +10,7 @@ from a3c.config import SETTINGS, groups, recipe_settings
 from a3c.curves.reading import Run
 from a3c.errors import BadInput
 
+_MOST_NAMES = 3
 _CHANGE_ONLY_THE_SPEED = ("engine", "emulator", "learner_device", "pin")
 _NO_PART_OF_A_METHOD = ("env", "seed", "recipe_version", "time_limit", "time_budget", "target_score")
 
@@ -21,12 +22,23 @@ class Band:
     label: str
     method: str  # the label without the task; empty if nothing else tells the bands apart
     task: str
-    runs: int
+    names: list[str]  # of its runs' folders
     seeds: int
     x: np.ndarray
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+    @property
+    def runs(self) -> int:
+        return len(self.names)
+
+    @property
+    def named_members(self) -> str:
+        if self.runs == 1:
+            return self.names[0]
+        names = self.names if self.runs <= _MOST_NAMES else [self.names[0], "...", self.names[-1]]
+        return f"{self.members}: {', '.join(names)}"
 
     @property
     def members(self) -> str:
@@ -56,8 +68,20 @@ def combine(runs: Sequence[Run], group_by: Sequence[str], smooth: int, warn: Cal
     for (task, method), members in bands.items():
         named_task = f"env {members[0].settings['env']}" if several_tasks or "env" in group_by else ""
         label = ", ".join(filter(None, (named_task, method))) or task
-        combined.append(_band(label, method, _without_copies(members, warn), smooth))
+        for mark, repeats in _experiments(_without_copies(members, warn)).items():
+            label_here, method_here = (", ".join(filter(None, (words, mark))) for words in (label, method))
+            combined.append(_band(label_here, method_here, repeats, smooth))
     return combined
+
+
+def _experiments(runs: Sequence[Run]) -> dict[str, Sequence[Run]]:
+    """Split runs of equal settings by what settings cannot show. Each part comes under words that tell it apart."""
+    if any(run.has_functions for run in runs) and len({run.settings["seed"] for run in runs}) < len(runs):
+        return {str(run.folder): [run] for run in runs}  # one seed twice: it was the code that changed
+    meanings = {run.registration for run in runs}
+    if len(meanings - {""}) > 1:
+        return {meaning: [run for run in runs if run.registration == meaning] for meaning in sorted(meanings)}
+    return {"": runs}
 
 
 def _shapes_a_curve(name: str, axis: str) -> bool:
@@ -94,7 +118,7 @@ def _band(label: str, method: str, runs: Sequence[Run], smooth: int) -> Band:
         label=label,
         method=method,
         task=runs[0].task,
-        runs=len(runs),
+        names=sorted(run.name for run in runs),
         seeds=len({run.settings.get("seed") for run in runs}),
         x=x,
         mean=scores.mean(0),

@@ -35,7 +35,7 @@ def draw(bands: Sequence[Band], *, axis: str, method: str, with_published: bool,
     for place, task in enumerate(tasks, start=1):
         axes = figure.add_subplot(rows, columns, place)
         in_panel = [band for band in bands if band.task == task]
-        legend |= _draw_bands(axes, in_panel, styles)
+        legend |= _draw_bands(axes, in_panel, styles, is_only_panel=len(tasks) == 1)
         if with_published:
             legend |= _draw_published(axes, task, max(band.x[-1] for band in in_panel), markers)
         _dress(axes, task, axis)
@@ -53,12 +53,16 @@ def draw(bands: Sequence[Band], *, axis: str, method: str, with_published: bool,
     return picture.getvalue()
 
 
-def _draw_bands(axes: Axes, bands: Sequence[Band], styles: Mapping[str, dict[str, Any]]) -> dict[str, Artist]:
+def _draw_bands(
+    axes: Axes, bands: Sequence[Band], styles: Mapping[str, dict[str, Any]], *, is_only_panel: bool
+) -> dict[str, Artist]:
     legend: dict[str, Artist] = {}
     for band in bands:
         (line,) = axes.plot(band.x, band.mean, marker="." if len(band.x) < 30 else None, **styles[band.method])
-        axes.fill_between(band.x, band.low, band.high, color=line.get_color(), alpha=0.2, linewidth=0)
-        legend[f"{band.method or 'score'} ({band.members})"] = line
+        if band.runs > 1:
+            axes.fill_between(band.x, band.low, band.high, color=line.get_color(), alpha=0.2, linewidth=0)
+        members = band.named_members if is_only_panel else band.members  # panels share a method's entry
+        legend[f"{band.method} ({members})" if band.method else band.named_members] = line
     return legend
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from a3c.config import SETTINGS, parse_settings, with_older_values
+from a3c.config import ENV_FN, MODEL_FN, SETTINGS, parse_settings, with_older_values
 from a3c.config.files import read_settings
 from a3c.errors import BadInput
 from a3c.store.files import Row, read_rows
@@ -26,6 +26,12 @@ class Run:
     origin: str  # which a copy of the folder shares
     x: np.ndarray
     scores: np.ndarray
+    registration: str  # what its task's id meant, if that is known
+    has_functions: bool  # whether env_fn or model_fn made a part of it, which its settings then cannot describe
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
 
     @property
     def task(self) -> str:
@@ -66,7 +72,10 @@ def read_run(folder: Path, axis: str, score: str, warn: Callable[[str], None]) -
     x, scores = np.array(sorted(points, key=lambda point: point[0])).T
     first_launch = next(read_rows(folder / "launches.jsonl"), None)
     origin = repr((settings["seed"], first_launch or settings, progress[:1]))
-    return Run(folder, settings, origin, x / unit, scores)
+    launch = first_launch or {}
+    names = {"env": f"{launch.get('task', 'task')} (custom)", "model": launch.get("model", "custom")}
+    names = {setting: name for setting, name in names.items() if settings.get(setting) in (ENV_FN, MODEL_FN)}
+    return Run(folder, settings | names, origin, x / unit, scores, launch.get("registration", ""), bool(names))
 
 
 def published(task: str) -> dict[str, np.ndarray]:

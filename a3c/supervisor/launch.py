@@ -130,7 +130,8 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     if saved:
         notices += resume_notices(Config.restored(saved.settings), config, first_step)
 
-    folder = resumed.folder if resumed else RunFolder.create(config.run_dir, config.env)
+    task_name = sample.name if config.env == ENV_FN else config.env
+    folder = resumed.folder if resumed else RunFolder.create(config.run_dir, task_name)
     if not folder.locked:
         notices.append(f"{folder.path} is on a file system without locks: never start a second run in it")
     return Launch(

@@ -51,6 +51,7 @@ class Recorder:
         self._ticked: float | None = None
         self._reported = replace(launch.progress)
         self._reported_totals = counters.totals()
+        self._unreported: list[Row] = []  # the evaluations since the last row of progress
         self._saved_steps = launch.progress.steps
         self._failed_saves = 0
         self._unsaved_best: Checkpoint | None = None
@@ -103,16 +104,14 @@ class Recorder:
     def evaluation(self, snapshot: Checkpoint, results: Results, device: str, seed: int) -> None:
         steps, scores = snapshot.progress.steps, results.scores
         mean = sum(scores) / len(scores)
-        row = {"steps": steps, "mean": mean, "scores": scores, "device": device, "seed": seed} | results.details()
+        row: Row = {"steps": steps, "mean": mean, "scores": scores, "device": device, "seed": seed} | results.details()
         if self._config.protocol:
             row["emulator"] = self._config.eval_emulator
         if self._launch.goes_by_cost or (self._config.trainer.minimises_cost and results.cost is not None):
             row |= {"cost": results.cost or 0.0, "ranked_by": "cost"}
         self._folder.log("evals", row)
-        if not results.cut_short:  # which would put a false drop or leap at the curve's end
-            scalars = {"episode_score/evaluation": mean}
-            scalars |= {"episode_cost/evaluation": row["cost"]} if "cost" in row else {}
-            self._folder.events.scalars(steps, scalars | {f"evaluation_info/{k}": v for k, v in results.info.items()})
+        self._folder.events.scalars(steps, _evaluation_scalars(row))
+        self._unreported.append(row)
         gain = _gain(row, over=self.best)
         line = f"evaluation at {steps:,} steps: {score_text(mean)} over {len(scores)} episodes{results.remarks()}"
         self._display.say(f"{line}, the best" if gain > 0 and not results.cut_short else line)
@@ -141,6 +140,8 @@ class Recorder:
             scalars["system/cpu_cores_busy"] = (progress.cpu_seconds - self._reported.cpu_seconds) / seconds
             scalars["system/memory_mib"] = self._usage.memory_mib()
         self._reported, self._reported_totals = replace(progress), totals
+        evaluations, self._unreported = self._unreported, []
+        shown = scalars | (_evaluation_scalars(evaluations[-1]) if evaluations else {})
 
         row: Row = {
             "steps": progress.steps,
@@ -149,7 +150,8 @@ class Recorder:
             "cpu_seconds": round(progress.cpu_seconds, 2),
             "episodes": progress.episodes,
             "score": progress.score,
-            "scalars": {tag: float(f"{value:.5g}") for tag, value in scalars.items() if math.isfinite(value)},
+            "evaluations": evaluations,
+            "scalars": {tag: float(f"{value:.5g}") for tag, value in shown.items() if math.isfinite(value)},
         }
         if stopped:
             row["stopped"] = stopped
@@ -210,6 +212,14 @@ class Recorder:
         return self._lost
 
 
+def _evaluation_scalars(evaluation: Row) -> dict[str, float]:
+    if evaluation.get("cut_short"):  # which would put a false drop or leap at the curve's end
+        return {}
+    scalars = {"episode_score/evaluation": evaluation["mean"]}
+    scalars |= {"episode_cost/evaluation": evaluation["cost"]} if "cost" in evaluation else {}
+    return scalars | {f"evaluation_info/{key}": mean for key, mean in evaluation.get("info", {}).items()}
+
+
 def _gain(evaluation: Row, *, over: Row | None) -> float:
     """How much better an evaluation is. One that was cut short compares with none, and stands only for want of any."""
     if over is None or over.get("cut_short"):
@@ -245,6 +255,9 @@ def _launch_row(launch: Launch) -> Row:
         "emulator": launch.emulator and launch.emulator.name,
         "emulator_detail": launch.emulator and launch.emulator.reason,
         "lanes": launch.plan.lanes,
+        "task": launch.sample.name or launch.config.env,
+        "registration": launch.sample.registration,
+        "model": type(launch.shared.model.saved()).__name__,
         "pipeline": launch.sample.spec.pipeline,
         "protocol": asdict(launch.config.protocol) if launch.config.protocol else None,
     }

@@ -47,6 +47,7 @@ class Sample:
     starts_processes: bool = False
     unused_mask: str = ""  # where the task has one
     registration: str = ""  # what the task's id is registered as, if it has one
+    name: str = ""  # the id that the environment gives for itself, or else its class
 
     @property
     def alone(self) -> bool:
@@ -120,7 +121,10 @@ def sample_task(
     spec = replace(task.spec, caveats=tuple(caveats))
     actions = Actions(plain_space(task.actions.space))
     encoding = task.encoding.plain()
-    return Sample(spec, *played, encoding, actions, why_alone, starts_processes, unused_mask, _registration(config))
+    inner = built.base.unwrapped
+    name = getattr(inner.spec, "id", type(inner).__name__)
+    registration = _registration(config)
+    return Sample(spec, *played, encoding, actions, why_alone, starts_processes, unused_mask, registration, name)
 
 
 def _play(task: Task, rng: np.random.Generator, watch: RewardWatch | None) -> _Played:
