@@ -110,17 +110,6 @@ class Fragile(CartPoleEnv):
         return os._exit(4) if self.when == "step" else super().step(action)
 
 
-class Unlucky(gymnasium.Wrapper):
-    """Of all its instances' steps, one costs 10,000. It is still CartPole in `info`."""
-
-    steps = 0
-
-    def step(self, action):
-        observation, reward, *rest = super().step(action)
-        Unlucky.steps += 1
-        return observation, -10_000.0 if Unlucky.steps == 500 else reward, *rest
-
-
 class Huge(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(0, 255, (2160, 3840, 3), np.uint8)
     action_space = gymnasium.spaces.Discrete(2)

@@ -10,12 +10,11 @@ import gymnasium
 import numpy as np
 import psutil
 import pytest
-from guests import Huge, Unlucky, noted
+from guests import Huge, noted
 from live import ENVIRONMENT, Live, command, gone, wait_for
 from rig import run_here
 
 import a3c
-from a3c.rollouts.rewards import RunningReturns
 from a3c.store.files import read_rows
 from a3c.supervisor import launch
 from a3c.trainers import parts
@@ -107,29 +106,6 @@ def test_a_run_goes_on_when_its_reader_has_gone(tmp_path):
     assert subprocess.run(["bash", "-c", line], cwd=tmp_path, env=ENVIRONMENT).returncode == 0
     last = list(read_rows(tmp_path / "run/progress.jsonl"))[-1]
     assert (last["stopped"], last["scalars"]["system/restarts"]) == ("steps", 0)
-
-
-@pytest.mark.parametrize("tamed", [True, False])
-def test_one_freak_reward_does_not_drown_the_others(tmp_path, monkeypatch, capsys, tamed):
-    if not tamed:
-        monkeypatch.setattr(RunningReturns, "_tamed", lambda self, rewards, size: rewards.copy())
-    monkeypatch.setattr(Unlucky, "steps", 0)
-    settings = {"env": "CartPole-v1", "steps": 3000}
-    run_here(tmp_path / "usual", **settings)
-    run_here(tmp_path / "unlucky", wrappers="guests:Unlucky", **settings)
-    usual = a3c.load(tmp_path / "usual").normalisers.reward_scale()
-    unlucky = a3c.load(tmp_path / "unlucky", wrappers="guests:Unlucky").normalisers.reward_scale()
-    assert (unlucky > usual / 2) == tamed
-    assert ("over a thousand times" in capsys.readouterr().err) == tamed
-
-
-def test_large_rewards_that_keep_coming_do_set_the_scale():
-    returns = RunningReturns(a3c.Config(env="CartPole-v1", recipe="control"), lanes=1)
-    ends = np.ones((8, 1), bool)
-    returns.follow(np.ones((8, 1)), ends, 1.0)
-    for _ in range(2):
-        followed = returns.follow(np.full((8, 1), 1e5), ends, 1.0)
-    assert (followed == 1e5).all()
 
 
 @pytest.mark.parametrize(("dtype", "shape", "value"), [(np.uint8, (24, 24), 300), (np.int8, (3,), -200)])

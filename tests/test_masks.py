@@ -1,5 +1,6 @@
 """No forbidden action is ever sent, and none counts in an entropy or a bootstrap."""
 
+import contextlib
 import math
 
 import gymnasium
@@ -178,3 +179,33 @@ def test_a_bad_mask_is_named_before_a_folder_is_made(tmp_path, env_fn, cause):
     with pytest.raises((a3c.BadInput, TaskError), match=cause):
         run_here(tmp_path / "run", env_fn=env_fn, action_mask="auto" if env_fn is Late else "action_mask")
     assert not (tmp_path / "run").exists()
+
+
+def squares(outputs, rollout):
+    return {"term": 0.01 * outputs["policy"].square().sum(-1)}
+
+
+def p_log_p(outputs, rollout):
+    chances = outputs["policy"].softmax(-1)
+    return {"term": (chances * chances.log()).sum(-1)}
+
+
+def root_of_zero(outputs, rollout):
+    return {"term": (outputs["value"] - outputs["value"].detach()).sqrt()}
+
+
+@pytest.mark.parametrize("term", ["squares", "p_log_p"])
+def test_an_extra_loss_is_finite_under_a_mask(tmp_path, term):
+    run_here(tmp_path, env_fn=Cards, extra_loss=f"test_masks:{term}", steps=640, lr=0)
+    scalars = list(read_rows(tmp_path / "progress.jsonl"))[-1]["scalars"]
+    assert not any(count for tag, count in scalars.items() if tag.startswith("updates_dropped"))
+    assert {"extra_loss/term", "loss/entropy"} <= scalars.keys()
+    if term == "p_log_p":  # an untrained policy is even over the 4, 3, 2 and 1 cards that are left
+        assert scalars["extra_loss/term"] == pytest.approx(-np.log(24) / 4, abs=0.04)
+
+
+def test_a_nan_from_an_extra_loss_is_blamed_on_it(tmp_path, capsys):
+    with contextlib.suppress(a3c.RunFailed):
+        run_here(tmp_path, env_fn=Cards, extra_loss="test_masks:root_of_zero", steps=640)
+    said = capsys.readouterr().err
+    assert "infinity in the extra loss: 32" in said and "lower --lr" not in said

@@ -1,5 +1,6 @@
 """Whole runs of SAC and LAC."""
 
+import itertools
 import statistics
 from pathlib import Path
 
@@ -149,7 +150,7 @@ def test_two_workers_share_every_network_and_make_as_many_updates_as_one(tmp_pat
 def test_a_resume_and_a_warm_start_get_every_network_back(tmp_path, algorithm):
     run_here(tmp_path / "a", env="Slider-v0", algorithm=algorithm, steps=160, **SMALL)
     before = torch.load(tmp_path / "a" / "latest.pt")
-    run_here(tmp_path / "a", resume=tmp_path / "a", steps=200)  # too few for the new replay to start learning
+    run_here(tmp_path / "a", resume=tmp_path / "a", steps=160)
     warm = {"env": "Slider-v0", "algorithm": algorithm, "seed": 1, "init_from": tmp_path / "a", **SMALL}
     with pytest.raises(a3c.RunFailed, match="before its first update"):
         run_here(tmp_path / "b", time_limit=1e-6, **warm)
@@ -188,3 +189,37 @@ def test_an_actor_of_your_own_trains_with_any_optimiser_and_is_exported_with_its
     means = agent.predict(places).outputs[:, :1]
     np.testing.assert_allclose(actions, 10 + np.tanh(means), atol=1e-5)
     assert np.abs(means - np.tanh(means)).max() > 1e-3
+
+
+class Tolled(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, high=1.0, costs=(1.0,)):
+        self.action_space = gymnasium.spaces.Box(np.float32([0, 0]), np.float32([1, high]))
+        self.costs = itertools.cycle(costs)
+
+    def reset(self, **options):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), 0.0, False, False, {"cost": next(self.costs)}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "task", "cause"),
+    [
+        ("sac", {"high": np.inf}, "action 1 lacks one"),
+        ("lac", {"high": 3e38}, "action 1 lacks one"),
+        ("lac", {"costs": [np.nan]}, "never one finite number"),
+        ("lac", {"costs": ["dear"]}, "never one finite number"),
+    ],
+)
+def test_what_they_cannot_learn_is_refused(tmp_path, algorithm, task, cause):
+    with pytest.raises(a3c.BadInput, match=cause):
+        run_here(tmp_path / "run", env_fn=lambda: Tolled(**task), algorithm=algorithm)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_cost_that_is_nan_is_counted(tmp_path, capsys):
+    run_here(tmp_path, env_fn=lambda: Tolled(costs=[1] * 9 + [np.nan]), algorithm="lac", steps=160, **SMALL)
+    assert "infinity in the cost: 16;" in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""A forbidden action's logit, or its Q value, is -inf. Every policy and loss here then leaves it out."""
+"""A forbidden action's logit, or its Q value, is -inf wherever an action is chosen or valued."""
 
 import numpy as np
 

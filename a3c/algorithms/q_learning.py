@@ -22,6 +22,7 @@ class QLearning:
     rule: str  # "one-step-q", "sarsa", "n-step-q" or "double-dqn"
     policy_size: int
     epsilon: float | np.ndarray  # the chance of a random action, for all lanes or for each
+    clips_errors: bool = True  # whether Double DQN has its paper's loss, which undervalues a rare, large reward
 
     def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         best = outputs.argmax(-1)
@@ -47,7 +48,7 @@ class QLearning:
         return torch.distributions.Categorical((1 - chance) * best + chance * allowed / allowed.sum(-1, keepdim=True))
 
     def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
-        """Half the squared error; for Double DQN, Huber's loss, which clips the error's gradient to ±1."""
+        """Half the squared error; or, for Double DQN, Huber's loss, which clips the error's gradient to ±1."""
         if self.rule == "n-step-q":
             targets = n_step_returns(
                 rewards=rollout.rewards, discounts=rollout.discounts, last_value=rollout.next_values[-1]
@@ -55,7 +56,7 @@ class QLearning:
         else:
             targets = rollout.rewards + rollout.discounts * rollout.next_values
         taken = outputs.gather(-1, torch.from_numpy(rollout.actions[..., None]))
-        threshold = 1.0 if self.rule == "double-dqn" else 1e18  # below it, Huber's loss is half the square
+        threshold = 1.0 if self.rule == "double-dqn" and self.clips_errors else 1e18  # below it, half the square
         total = functional.huber_loss(taken, torch.from_numpy(targets[..., None]), reduction="sum", delta=threshold)
 
         values = taken.detach().numpy()[..., 0]

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Experience(NamedTuple):
-    """A rollout as the task gave it, before any clipping or normalising. This is what a replay stores."""
+    """A rollout as the task gave it, before any normalising and with only a freak reward cut. A replay stores this."""
 
     observations: np.ndarray  # [T + 1, B, ...]; after an episode's end comes the first of the next episode
     rewards: np.ndarray  # float64 [T, B]

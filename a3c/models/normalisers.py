@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-LIMIT = 10.0  # normalised observations and rewards are clipped to plus or minus this
+LIMIT = 10.0  # normalised observations are clipped to plus or minus this
+_GLITCH = 30.0  # the most deviations that one observation counts for in the statistics
 _EPS = 1e-8
 
 
@@ -97,11 +98,38 @@ class Normalisers(nn.Module):
         scale[self._exempt] = 1
         return mean, scale, np.where(self._exempt, np.inf, LIMIT).astype(np.float32)
 
+    def without_glitches(self, observations: np.ndarray) -> np.ndarray:
+        """Return them as they count in the statistics, where a single huge value would flatten all the others for good.
+
+        A feature that really has grown widens the deviation, and so this limit, by a factor with each rollout.
+        """
+        assert self.observations
+        deviation = np.sqrt(self.observations.variance.numpy() + _EPS)
+        return _near(observations, self.observations.mean.numpy(), deviation)
+
+    def largest_scaled_reward(self) -> float:
+        """One of N values is at most √N times their root mean square, so only a scale that lags can give more."""
+        assert self.returns
+        return max(LIMIT, math.sqrt(self.returns.samples.item()))
+
     def reward_scale(self) -> float:
         """One over the discounted return's root mean square, which unlike its deviation a constant reward also has."""
         if self.returns is None:
             return 1.0
         return (self.returns.variance.item() + self.returns.mean.item() ** 2 + _EPS) ** -0.5
+
+
+def without_first_glitches(observations: np.ndarray) -> np.ndarray:
+    """As `Normalisers.without_glitches`, for a first few observations. The third farthest shows what is usual."""
+    places = observations.reshape(len(observations), -1, observations.shape[-1])
+    centre = np.median(places, axis=(0, 1))
+    distances = np.sort(np.abs(places - centre).max(axis=1), axis=0)
+    return _near(observations, centre, distances[max(0, len(distances) - 3)])
+
+
+def _near(values: np.ndarray, centre: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    is_flag = (values == 0) | (values == 1)  # however rarely it is set, that is no glitch
+    return np.where(is_flag, values, values.clip(centre - _GLITCH * deviation, centre + _GLITCH * deviation))
 
 
 def without_faults(rows: np.ndarray) -> tuple[np.ndarray, list[int]]:

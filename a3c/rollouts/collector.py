@@ -13,8 +13,8 @@ from a3c.algorithms.masks import masked
 from a3c.config import Config
 from a3c.engines import Player
 from a3c.models import Moments, Normalisers
-from a3c.models.normalisers import without_faults
-from a3c.rollouts.rewards import RunningReturns, ends_return, learning_rewards
+from a3c.models.normalisers import LIMIT, without_faults
+from a3c.rollouts.rewards import Freaks, RunningReturns, clipped, ends_return, learning_rewards
 from envs.lanes import Lanes, Step
 
 
@@ -91,7 +91,8 @@ class Collector:
         self._scores = np.array([lanes.reset(lane, latest[lane]) for lane in range(lanes.count)])
         self._step_count = 0
         self._episode_starts = [0] * lanes.count
-        self._returns = RunningReturns(config, lanes.count)
+        self._returns = RunningReturns(config.gamma, lanes.count)
+        self._freaks = Freaks(config)
         self._faults: dict[int, str] = {}
         self._task_seconds = 0.0
         self._report = Report()
@@ -157,9 +158,12 @@ class Collector:
         rewards = self._finite_rewards(experience)
         episode_ends = experience.terminated | experience.truncated
         return_ends = episode_ends | ends_return(config, experience.terminated, experience.life_lost)
-        reward_scale = self._normalisers.reward_scale()
-        self._measure_moments(rewards, episode_ends, reward_scale)
-        rewards = learning_rewards(config, rewards, reward_scale).astype(np.float32)
+        if self._normalisers.returns:
+            rewards = self._freaks.tamed(rewards, 1 / self._normalisers.reward_scale())
+            self._report.counts["reward_outliers"] += self._freaks.count
+            np.copyto(experience.rewards, rewards, where=np.isfinite(experience.rewards))  # for a replay
+        self._measure_moments(rewards, episode_ends)
+        rewards = learning_rewards(config, rewards, self._normalisers).astype(np.float32)
         return Rollout(
             observations=self._inputs[:-1],
             bootstrap_observations=self._inputs[-1],
@@ -230,15 +234,16 @@ class Collector:
         rewards, faulty = without_faults(experience.rewards.T)
         for lane in faulty:
             self._faults.setdefault(lane, "reward")
-        return rewards.T
+        return clipped(self._config, rewards.T)
 
-    def _measure_moments(self, rewards: np.ndarray, episode_ends: np.ndarray, reward_scale: float) -> None:
+    def _measure_moments(self, rewards: np.ndarray, episode_ends: np.ndarray) -> None:
         seen = {}
         if self._normalisers.observations:
             seen["observations"] = self._played.observations[:-1]
+            if max(self._inputs.max(), -self._inputs.min()) >= LIMIT:  # else none can be a glitch
+                seen["observations"] = self._normalisers.without_glitches(seen["observations"])
         if self._normalisers.returns:
-            seen["returns"] = self._returns.follow(rewards, episode_ends, 1 / reward_scale)[..., None]
-            self._report.counts["reward_outliers"] += self._returns.outliers
+            seen["returns"] = self._returns.follow(rewards, episode_ends)[..., None]
         if not self._faults:
             self._report.moments += [(name, Moments.of(values)) for name, values in seen.items()]
 

@@ -56,6 +56,13 @@ class Replay:
         self._depth = np.zeros(shape, np.uint8)  # how many earlier slots belong to this one's stack
         self._written = [0] * lanes
         self._finite = [False] * lanes  # whether each lane's newest observation is
+        self._in_episode = [False] * lanes  # whether each lane's next step starts from its newest observation
+        self._arrays = {
+            name: getattr(self, f"_{name}")
+            for name in ("frames", "actions", "masks", "rewards", "goes_on", "usable", "depth")
+        }
+        self.slot_type = np.dtype([(name, array.dtype, array.shape[2:]) for name, array in self._arrays.items()])
+        self.lanes = lanes
         self.steps = 0
 
     def store(self, rollout: Rollout) -> None:
@@ -65,14 +72,15 @@ class Replay:
         ends = played.terminated | played.life_lost if self._life_loss_ends_return else played.terminated
         masks = np.empty((len(ends) + 1, len(self._written), 0), bool) if played.masks is None else played.masks
         for (t, lane), reward in np.ndenumerate(played.rewards):
-            if not self._written[lane]:
-                self._put(lane, _Seen(played.observations[0, lane], masks[0, lane]), depth=0)
+            if not self._in_episode[lane]:
+                self._put(lane, _Seen(played.observations[t, lane], masks[t, lane]), depth=0)
             following = last = _Seen(played.observations[t + 1, lane], masks[t + 1, lane])
             if (t, lane) in played.final_observations:
                 last = _Seen(played.final_observations[t, lane], played.final_masks.get((t, lane), following.mask))
             self._add(lane, rollout.actions[t, lane], reward, bool(ends[t, lane]), last)
             if last is not following:
                 self._put(lane, following, depth=0)
+            self._in_episode[lane] = True
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Transitions | None:
         """Draw uniformly from all lanes. Return None if there is next to nothing to draw."""
@@ -84,6 +92,28 @@ class Replay:
             if len(usable) == count:
                 return self._transitions(lanes[usable].reshape(shape), slots[usable].reshape(shape))
         return None
+
+    def filled(self, lane: int) -> int:
+        return min(self._written[lane], self._slots)
+
+    def slots_of(self, lane: int) -> np.ndarray:
+        """Return a copy of a lane's slots, oldest first, as records of `slot_type`."""
+        order = np.arange(self._written[lane] - self.filled(lane), self._written[lane]) % self._slots
+        slots = np.empty(len(order), self.slot_type)
+        for name, array in self._arrays.items():
+            slots[name] = array[lane, order]
+        return slots
+
+    def fill(self, lane: int, slots: np.ndarray) -> None:
+        """Start an empty lane with the newest of these slots, which may be any stretch of several lanes' in a row."""
+        slots = slots[-self._slots :]
+        count = self._written[lane] = len(slots)
+        for name, array in self._arrays.items():
+            array[lane, :count] = slots[name]
+        # The stretch may have cut off the frames of its first stacks, and the observation after its last step.
+        places = np.arange(count)
+        self._usable[lane, :count] &= (slots["depth"] <= places) & (places < count - 1)
+        self.steps += int(self._usable[lane].sum())
 
     def _add(self, lane: int, action: np.ndarray, reward: float, ends_return: bool, seen: _Seen) -> None:
         at = lane, (self._written[lane] - 1) % self._slots

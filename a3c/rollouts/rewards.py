@@ -5,21 +5,31 @@ from collections import deque
 import numpy as np
 
 from a3c.config import Config
+from a3c.models import Normalisers
 from a3c.models.normalisers import LIMIT
 
 _MOST_TIMES_USUAL = 100
+_MOST_TIMES_RECORD = 10
 _LEAST_REWARDS = 5  # of which a median says what is usual
-_FREAK = 10  # times the limit, which earns a warning
+_WORTH_A_WARNING = 10  # times the limit
+
+
+def cuts_rare_rewards(config: Config) -> bool:
+    """Whether this is a run from before version 3, which goes on learning from the rewards that it learnt from."""
+    return config.recipe_version < 3
 
 
 def clipped(config: Config, rewards: np.ndarray) -> np.ndarray:
     return rewards.clip(-config.reward_clip, config.reward_clip) if config.reward_clip else rewards
 
 
-def learning_rewards(config: Config, rewards: np.ndarray, scale: float) -> np.ndarray:
-    """Clip and normalise as the config says. `scale` is the normalisers' `reward_scale()`."""
+def learning_rewards(config: Config, rewards: np.ndarray, normalisers: Normalisers) -> np.ndarray:
+    """Clip and normalise as the config says."""
     rewards = clipped(config, rewards)
-    return (rewards * scale).clip(-LIMIT, LIMIT) if config.normalize_rewards else rewards
+    if not config.normalize_rewards:
+        return rewards
+    limit = LIMIT if cuts_rare_rewards(config) else normalisers.largest_scaled_reward()
+    return (rewards * normalisers.reward_scale()).clip(-limit, limit)
 
 
 def ends_return(config: Config, terminated: np.ndarray, life_lost: np.ndarray) -> np.ndarray:
@@ -27,38 +37,50 @@ def ends_return(config: Config, terminated: np.ndarray, life_lost: np.ndarray) -
     return terminated | life_lost if config.life_loss_ends_return else terminated
 
 
-class RunningReturns:
-    """Each lane's discounted sum of its episode's rewards so far. The reward normaliser measures their size.
+class Freaks:
+    """Cuts a huge reward the first time that one of its size comes, and never again.
 
-    The normaliser never forgets, so one freak reward would shrink all later ones to nothing. A reward therefore counts
-    here for no more than the larger of what learning sees of it, and a hundred times the usual reward. If large ones
-    keep coming, both limits rise to meet them. `outliers` is how many the last rollout had.
+    One freak would shrink all later rewards to nothing in the normaliser, and would never leave a replay. But a huge
+    reward that comes again belongs to the task, and cutting it would change the best policy. So a reward counts for no
+    more than the largest of ten times the return's size, a hundred times the usual reward, and ten times the largest
+    reward of any earlier rollout. `count` is how many of the last rollout's were far beyond that.
     """
 
-    def __init__(self, config: Config, lanes: int) -> None:
-        self._config = config
-        self._carried = np.zeros(lanes)
+    def __init__(self, config: Config) -> None:
+        self._keeps_record = not cuts_rare_rewards(config)
+        self._record = 0.0
         self._recent: deque[np.ndarray] = deque(maxlen=64)  # the rewards of rollouts that had any
-        self.outliers = 0
+        self.count = 0
 
-    def follow(self, rewards: np.ndarray, episode_ends: np.ndarray, return_size: float = 0.0) -> np.ndarray:
+    def tamed(self, rewards: np.ndarray, return_size: float = 0.0) -> np.ndarray:
+        sizes = np.abs(rewards)
+        largest = sizes.max()
+        limit = max(LIMIT * return_size, _MOST_TIMES_RECORD * self._record)
+        self.count = 0
+        if largest:
+            self._recent.append(sizes)
+        if self._keeps_record:
+            self._record = max(self._record, largest)
+        if not largest > limit:
+            return rewards
+        seen = np.concatenate([each[each > 0] for each in self._recent])
+        usual = np.median(seen) if len(seen) >= _LEAST_REWARDS else min(seen.min(), 1)
+        limit = max(limit, _MOST_TIMES_USUAL * usual)
+        self.count = int((sizes > _WORTH_A_WARNING * limit).sum())
+        return rewards.clip(-limit, limit)
+
+
+class RunningReturns:
+    """Each lane's discounted sum of its episode's rewards so far. The reward normaliser measures their size."""
+
+    def __init__(self, gamma: float, lanes: int) -> None:
+        self._gamma = gamma
+        self._carried = np.zeros(lanes)
+
+    def follow(self, rewards: np.ndarray, episode_ends: np.ndarray) -> np.ndarray:
         """Return the sums after each step of a rollout. The arrays are all [T, B]."""
-        returns = self._tamed(clipped(self._config, rewards), return_size)
-        for row, discounts in zip(returns, ~episode_ends * self._config.gamma, strict=True):
+        returns = rewards.copy()
+        for row, discounts in zip(returns, ~episode_ends * self._gamma, strict=True):
             row += self._carried
             self._carried = row * discounts
         return returns
-
-    def _tamed(self, rewards: np.ndarray, return_size: float) -> np.ndarray:
-        sizes = np.abs(rewards)
-        largest = sizes.max()
-        self.outliers = 0
-        if largest:
-            self._recent.append(sizes)
-        if not largest > LIMIT * return_size:
-            return rewards.copy()
-        seen = np.concatenate([each[each > 0] for each in self._recent])
-        usual = np.median(seen) if len(seen) >= _LEAST_REWARDS else min(seen.min(), 1)
-        limit = max(LIMIT * return_size, _MOST_TIMES_USUAL * usual)
-        self.outliers = int((sizes > _FREAK * limit).sum())
-        return rewards.clip(-limit, limit)

@@ -59,6 +59,7 @@ class RunFolder:
             descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
             weakref.finalize(self, os.close, descriptor)
             self.files = Path(f"/proc/self/fd/{descriptor}")
+            self.files_for_children = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
             self._lock = (self.files / ".lock").open("a")
         except OSError as error:
             raise BadInput(f"cannot write to {path}: {error.strerror}") from None

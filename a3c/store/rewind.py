@@ -9,6 +9,7 @@ from pathlib import Path
 from a3c.store.checkpoint import Progress
 from a3c.store.events import copy_events_after, drop_events_after, event_files
 from a3c.store.files import encode_rows, read_rows, replace_file
+from a3c.store.replays import replay_files
 
 _CHUNK_BYTES = 2**20
 
@@ -47,6 +48,8 @@ def set_aside_future(folder: Path, progress: Progress, *, with_best: bool) -> st
     for file in list(folder.iterdir()):
         if _number_of(file) > progress.steps or (with_best and file.name == "best.pt"):
             file.rename(aside / file.name)
+    for file in replay_files(folder):
+        file.rename(aside / file.name)
     return name
 
 

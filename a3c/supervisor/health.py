@@ -10,7 +10,6 @@ import torch
 from a3c.models import Network
 from a3c.supervisor.launch import Launch
 from a3c.supervisor.stagnation import LEAST_STEPS, Stagnation
-from a3c.trainers.metrics import FAULT_SOURCES
 from a3c.trainers.parts import sample_inputs
 
 LEAST_ENTROPY = 1e-3  # nats; two actions at 0.9999 and 0.0001 have this much
@@ -18,6 +17,13 @@ LEAST_LIVE_SHARE = 0.02
 MOST_WAITING = 0.3  # the share of its time that a worker may stand in line for a CPU
 _WAITING_WINDOW = 5.0
 _DEAD_UNITS_EVERY = 60.0
+_REMEDIES = {  # for a NaN or an infinity, by where it was
+    "observation": "check the task",
+    "reward": "check the task",
+    "cost": "check the task",
+    "extra_loss": "look in its function for a division by 0, or a logarithm or a root of 0",
+    "gradient": "try a lower --lr, or smaller rewards and inputs",
+}
 
 
 class Health:
@@ -30,7 +36,7 @@ class Health:
         self._warn = warn
         self.stagnation = Stagnation(launch)
         self._said: set[str] = set()
-        self._next_drop_warning = dict.fromkeys(FAULT_SOURCES, 1.0)
+        self._next_drop_warning = dict.fromkeys(_REMEDIES, 1.0)
         self._units_due = time.monotonic()
         self._waits: dict[int, float] = {}
         self._waits_read = time.monotonic()
@@ -54,16 +60,16 @@ class Health:
         if totals["reward_outliers"]:
             self._once(
                 "outlier",
-                "a reward was over a thousand times the usual one; it is clipped in learning, and does not set the "
-                "scale of the others. If it is no mistake, and its size matters, give the task smaller ones",
+                "a reward was over a thousand times the usual one; learning has cut it as a freak, but if more of "
+                "that size come, they will count in full",
             )
         for topic, warning in self._trainer.warnings(totals).items():
             self._once(topic, warning)
-        for source in FAULT_SOURCES:
-            if (dropped := totals[f"dropped_{source}"]) >= self._next_drop_warning[source]:
+        for source, remedy in _REMEDIES.items():
+            if (dropped := totals.get(f"dropped_{source}", 0)) >= self._next_drop_warning[source]:
                 self._next_drop_warning[source] = 10 * dropped
-                remedy = "try a lower --lr, or smaller rewards and inputs" if source == "gradient" else "check the task"
-                self._warn(f"updates dropped so far for a NaN or an infinity in the {source}: {dropped:,.0f}; {remedy}")
+                place = source.replace("_", " ")
+                self._warn(f"updates dropped so far for a NaN or an infinity in the {place}: {dropped:,.0f}; {remedy}")
         if time.monotonic() >= self._units_due:
             self._units_due = time.monotonic() + _DEAD_UNITS_EVERY
             self._check_units()

@@ -16,6 +16,7 @@ from a3c.models import Model, Normalisers
 from a3c.processes.child import Cluster
 from a3c.store.checkpoint import Checkpoint, Progress
 from a3c.store.folder import RunFolder, refuse_existing_run
+from a3c.store.replays import replay_files
 from a3c.supervisor.first_try import try_task
 from a3c.supervisor.initialising import initialise_from, take_other_networks
 from a3c.supervisor.machine import inspect_machine
@@ -53,6 +54,7 @@ class Launch:
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
     cluster: Cluster | None
+    replay_bytes: int  # of all the workers' replays, once they are full
 
     @property
     def goes_by_cost(self) -> bool:
@@ -130,6 +132,10 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     if saved:
         notices += resume_notices(Config.restored(saved.settings), config, first_step)
 
+    replay_bytes = config.trainer.memory(config, sample.spec, model).replay
+    if resumed and replay_bytes and (resumed.goes_back or not replay_files(resumed.folder.files)):
+        notices.append("no replay was saved with this checkpoint, so learning pauses until it has filled again")
+
     task_name = sample.name if config.env == ENV_FN else config.env
     folder = resumed.folder if resumed else RunFolder.create(config.run_dir, task_name)
     if not folder.locked:
@@ -150,6 +156,7 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
         notices=tuple(notices),
         warnings=tuple(warnings),
         cluster=cluster,
+        replay_bytes=replay_bytes,
     )
 
 

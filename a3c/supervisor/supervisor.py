@@ -12,6 +12,7 @@ from a3c.processes.restarts import RestartingChild, stop_children
 from a3c.processes.signals import Overdue, StopRequest
 from a3c.store.checkpoint import WINDOW
 from a3c.store.files import Row, read_rows
+from a3c.store.replays import partial_replay_files
 from a3c.supervisor.display import Display
 from a3c.supervisor.health import Health
 from a3c.supervisor.launch import Launch, module_command
@@ -25,6 +26,7 @@ from a3c.workers.worker import WorkerJob
 
 POLL_SECONDS = 0.05
 CLOSE_SECONDS = 20.0
+SLOW_DISK = 2e7  # bytes a second
 RELAY_SECONDS = 0.01  # a cluster's rollouts pass through this process
 
 
@@ -156,6 +158,8 @@ class Supervisor:
             for message in worker.poll():
                 if message["kind"] == "episodes":
                     episodes.append((worker.row, message))
+                if message["kind"] == "warning":
+                    self._display.warn(message["text"])
                 if message["kind"] == "device" and not worker.restarts:
                     self._display.say(
                         f"{'learner':9} {self._config.batch_size} rollouts at a time on {message['device']}"
@@ -177,7 +181,11 @@ class Supervisor:
         self._recorder.stop_clock()  # closing a task is no training
         if self._stop.signal and self._scoring and self._scoring.evaluator.child:
             self._scoring.evaluator.child.ask_to_stop()  # now, so that it closes its tasks alongside the workers
-        stop_children(self._workers, self._seconds_to_close(usual=3))
+        to_save_replay = 0 if self._stop.signal else self._launch.replay_bytes / SLOW_DISK
+        stop_children(self._workers, self._seconds_to_close(usual=3) + to_save_replay)
+        for file in partial_replay_files(self._launch.folder.files):
+            file.unlink(missing_ok=True)
+            self._display.warn("a worker's replay was not saved, since it could not be written in time")
         self._take_messages()
         self._recorder.tick()
         self._display.close()
@@ -272,6 +280,7 @@ class Supervisor:
             first_step=self._first_step,
             attempt=attempt,
             trace_file=launch.folder.absolute / "trace.npz",
+            folder=None if launch.cluster else launch.folder.files_for_children,
         )
 
     def _learner_job(self, attempt: int) -> LearnerJob:

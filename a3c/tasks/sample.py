@@ -1,5 +1,6 @@
 """A short spell of random play, which shows what a task is like before a run depends on it."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -150,7 +151,8 @@ def _step(
     mask = task.mask if isinstance(task, GymTask) and task.spec.masked else None
     play = partial(task.step, task.spec.random_action(rng, mask))
     outcome = watch.step(play, probe) if watch else play()
-    info = numbers_in(task.info) if isinstance(task, GymTask) else {}
+    reported = task.info if isinstance(task, GymTask) and isinstance(task.info, dict) else {}
+    info = ({"cost": math.nan} if "cost" in reported else {}) | numbers_in(reported)  # a bad cost is still a cost
     if outcome.terminated or outcome.truncated:
         task.reset()
     return outcome, info

@@ -14,6 +14,7 @@ from a3c.engines.eager import TorchEngine
 from a3c.models import Model, Normalisers
 from a3c.rollouts.channel import Channels
 from a3c.rollouts.collector import Collector
+from a3c.rollouts.replay import Replay
 from a3c.trainers.extra_loss import ExtraLoss
 from a3c.trainers.learner import Learner
 from a3c.trainers.parts import learning_rate
@@ -102,6 +103,7 @@ class Context(LearnerContext):
     beat: Callable[[], None] = lambda: None  # shows that a long step is no hang
     trace_file: Path | None = None  # where its first learner records its first updates
     collectors: list[Collector] = field(default_factory=list)  # those that it has made
+    replay: Replay | None = None  # the one that it has made
     tracer: TracingLearner | DescentTracer | None = None
 
     @property
@@ -140,6 +142,11 @@ class Context(LearnerContext):
         )
         self.collectors.append(collector)
         return collector
+
+    def make_replay(self, size: int, *, life_loss_ends_return: bool) -> Replay:
+        """Make this worker's share of a replay of `size` steps. It is saved when the worker stops, for a resume."""
+        self.replay = Replay(self.spec, self.lanes.count, size // self.all_lanes, life_loss_ends_return)
+        return self.replay
 
     def make_learner(self, engine: Engine, optimizer: str = "model", *, together: bool = False) -> Learner:
         if not self.trace_file or self.tracer:

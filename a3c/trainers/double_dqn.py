@@ -10,7 +10,7 @@ from a3c.algorithms.masks import masked
 from a3c.config import Config
 from a3c.errors import BadInput
 from a3c.models import Model
-from a3c.rollouts.replay import Replay, Transitions, bytes_per_step
+from a3c.rollouts.replay import Transitions, bytes_per_step
 from a3c.rollouts.rewards import learning_rewards
 from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
@@ -32,7 +32,7 @@ class DoubleDQN(QTrainer):
         self.target = TargetNetwork(context)
         self.collector = context.make_collector(self.engine)
         self.learner = context.make_learner(self.engine)
-        self.replay = Replay(context.spec, lanes, config.replay_size // context.all_lanes, config.life_loss_ends_return)
+        self.replay = context.make_replay(config.replay_size, life_loss_ends_return=config.life_loss_ends_return)
         self.least_steps = config.replay_start * lanes / context.all_lanes
         self.batch_shape = (config.batch_size, lanes)
 
@@ -71,7 +71,7 @@ class DoubleDQN(QTrainer):
             observations=observations,
             outputs=self.engine.forward(observations),  # the engine's last pass, since the gradient is of this one
             actions=drawn.actions,
-            rewards=learning_rewards(config, drawn.rewards, normalisers.reward_scale()),
+            rewards=learning_rewards(config, drawn.rewards, normalisers),
             discounts=drawn.goes_on * np.float32(config.gamma),
             next_values=next_values,
             carried=np.zeros(self.batch_shape, np.float32),
@@ -100,7 +100,3 @@ class DoubleDQN(QTrainer):
     @classmethod
     def memory(cls, config: Config, spec: TaskSpec, model: Model) -> Memory:
         return super().memory(config, spec, model)._replace(replay=config.replay_size * bytes_per_step(spec))
-
-    @classmethod
-    def resume_notices(cls, config: Config) -> list[str]:
-        return [f"the replay starts empty, so learning pauses for {config.replay_start:,} steps"]

@@ -1,5 +1,6 @@
 """The user's own terms of the loss, from `--extra-loss module:function`."""
 
+import math
 from collections.abc import Mapping
 
 from torch import Tensor
@@ -7,7 +8,7 @@ from torch import Tensor
 from a3c.algorithms import Rollout
 from a3c.config import Config
 from a3c.errors import BadInput
-from a3c.trainers.metrics import Mean, Metric
+from a3c.trainers.metrics import Mean, Metric, Total
 from a3c.user_code import blame
 
 _STEPS = "extra_loss_steps"
@@ -43,8 +44,11 @@ class ExtraLoss:
 
 
 def extra_counts(terms: Mapping[str, Tensor], steps: int) -> dict[str, float]:
-    return {f"extra_loss/{name}": term.item() for name, term in terms.items()} | {_STEPS: steps}
+    """Return nothing if a term is not finite, since a counter would never recover."""
+    counts = {f"extra_loss/{name}": term.item() for name, term in terms.items()}
+    return counts | {_STEPS: steps} if math.isfinite(sum(counts.values())) else {}
 
 
 def extra_metrics(names: list[str]) -> dict[str, Metric]:
-    return {f"extra_loss/{name}": Mean(f"extra_loss/{name}", per=_STEPS) for name in names}
+    metrics: dict[str, Metric] = {f"extra_loss/{name}": Mean(f"extra_loss/{name}", per=_STEPS) for name in names}
+    return metrics | {"updates_dropped/extra_loss": Total("dropped_extra_loss")} if names else {}

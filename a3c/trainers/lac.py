@@ -13,12 +13,13 @@ from torch import Tensor
 
 from a3c.algorithms import Rollout, SquashedGaussian
 from a3c.config import Config
+from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
 from a3c.models.critics import Critics, Multiplier
 from a3c.rollouts.costs import Costs
 from a3c.tasks.sample import Sample
 from a3c.trainers.context import Context, SharedState
-from a3c.trainers.metrics import Counts, Mean, Metric
+from a3c.trainers.metrics import Counts, Mean, Metric, Total
 from a3c.trainers.soft_parts import Batch, SoftTrainer, target_entropy
 from a3c.trainers.trainer import Remarks
 from envs import TaskSpec
@@ -43,6 +44,7 @@ class LAC(SoftTrainer):
         "lyapunov/delta": Mean("delta", per="updates"),
         "lyapunov/share_satisfied": Mean("satisfied", per="updates"),
         "lyapunov/value": Mean("value", per="updates"),
+        "updates_dropped/cost": Total("dropped_cost"),
     }
 
     def __init__(self, context: Context) -> None:
@@ -105,9 +107,10 @@ class LAC(SoftTrainer):
     def remember(self, played: Rollout) -> None:
         """The replay holds each cost as a negative reward."""
         assert played.experience is not None
-        experience = played.experience._replace(rewards=-np.array(self._played_costs))
-        self._played_costs = []
-        self.replay.store(replace(played, experience=experience))
+        costs, self._played_costs = np.array(self._played_costs), []
+        for lane in np.flatnonzero(~np.isfinite(costs).all(axis=0)).tolist():
+            played.faults.setdefault(lane, "cost")
+        self.replay.store(replace(played, experience=played.experience._replace(rewards=-costs)))
 
     @classmethod
     def make_critic(cls, widths: Sequence[int], generator: torch.Generator) -> Critics:
@@ -124,6 +127,7 @@ class LAC(SoftTrainer):
     @classmethod
     def check_start(cls, config: Config, sample: Sample, normalisers: Normalisers, shared: SharedState) -> Remarks:
         costs = Costs()
-        costs.of([cost_in(info) for info in sample.infos], sample.rewards)
+        if not np.isfinite(costs.of([cost_in(info) for info in sample.infos], sample.rewards)).any():
+            raise BadInput(f"a step's cost, which is {costs.source}, was never one finite number")
         audit = super().check_start(config, sample, normalisers, shared)
         return audit._replace(notices=[f"the cost is {costs.source}", *audit.notices])

@@ -20,6 +20,7 @@ from shared_optim import SharedOptimizer
 LossFunction = Callable[[Tensor, Rollout], Loss]
 
 LARGEST_NORM = 1e18  # past this a gradient's square overflows float32, and would poison the statistics
+_FORBIDDEN_GAP = 30.0  # in logits, which leaves a probability of 1e-13 at most
 
 
 class Gradient(NamedTuple):
@@ -30,6 +31,7 @@ class Gradient(NamedTuple):
     rollout: Rollout
     loss: LossFunction
     seconds: float
+    culprit: str = "gradient"  # where a NaN or an infinity in it comes from, unless that is the task
 
 
 class Learner:
@@ -58,19 +60,26 @@ class Learner:
         began = perf_counter()
         outputs = torch.from_numpy(rollout.outputs).requires_grad_()
         legal = outputs if rollout.masks is None else _only_legal(outputs, rollout.masks)
-        total, sums = loss(legal, rollout)
+        own, sums = loss(legal, rollout)
+        total = own
         backward = partial(self.engine.backward, carried=rollout.carried, together=self._together)
         extras: dict[str, Tensor] = {}
         if self._extra_loss:
             if self.engine.local.has_extras and isinstance(self.engine, TorchEngine):
                 extras = {name: t.requires_grad_() for name, t in self.engine.extra_outputs(rollout.carried).items()}
             terms = self._extra_loss.terms(legal, extras, rollout)
-            total = total + sum(terms.values())
+            total = own + sum(terms.values())
             sums = sums | extra_counts(terms, rollout.rewards.size)
         output_grads, *extra_grads = torch.autograd.grad(total, [outputs, *extras.values()], materialize_grads=True)
         if extras:
             backward = partial(backward, extra_grads=dict(zip(extras, extra_grads, strict=True)))
-        return Gradient(backward(output_grads.numpy()), sums, rollout, loss, perf_counter() - began)
+        is_extras_fault = (
+            self._extra_loss and own.isfinite() and not all(g.isfinite().all() for g in (output_grads, *extra_grads))
+        )
+        norms = backward(output_grads.numpy())
+        return Gradient(
+            norms, sums, rollout, loss, perf_counter() - began, "extra_loss" if is_extras_fault else "gradient"
+        )
 
     def apply(self, gradient: Gradient, lr: float) -> Counts:
         """Clip, update the shared weights without a lock, and copy them back. An update with a NaN is dropped."""
@@ -78,7 +87,7 @@ class Learner:
         counts = {"updates": 0.0, "clipped": 0.0, "grad_norm": 0.0}
         scales = np.zeros(len(gradient.norms))
         for update, norm in enumerate(gradient.norms.tolist()):
-            fault = self._fault(gradient.rollout, update, norm)
+            fault = self._fault(gradient, update, norm)
             if fault:
                 counts[f"dropped_{fault}"] = counts.get(f"dropped_{fault}", 0) + 1
                 continue
@@ -94,16 +103,19 @@ class Learner:
         counts["update_seconds"] = gradient.seconds + perf_counter() - began
         return counts
 
-    def _fault(self, rollout: Rollout, update: int, norm: float) -> str | None:
+    def _fault(self, gradient: Gradient, update: int, norm: float) -> str | None:
         """Say where an update met a NaN or an infinity, if it did."""
-        source = next(iter(rollout.faults.values()), None) if self._together else rollout.faults.get(update)
-        return source or (None if norm < LARGEST_NORM else "gradient")
+        faults = gradient.rollout.faults
+        source = next(iter(faults.values()), None) if self._together else faults.get(update)
+        return source or (None if norm < LARGEST_NORM else gradient.culprit)
 
     def _update(self, gradient: Gradient, scales: np.ndarray) -> None:
         self.engine.apply(self.optimizer, scales)
 
 
 def _only_legal(outputs: Tensor, masks: np.ndarray) -> Tensor:
+    """Put a constant far below the others in each forbidden action's place. With -inf, p·log p would be NaN."""
     forbidden = torch.zeros(outputs.shape, dtype=torch.bool)
     forbidden[..., : masks.shape[-1]] = torch.from_numpy(~masks)
-    return outputs.masked_fill(forbidden, -torch.inf)
+    lowest = outputs.detach()[..., : masks.shape[-1]].nan_to_num(neginf=0.0).amin(-1, keepdim=True)
+    return torch.where(forbidden, lowest - _FORBIDDEN_GAP, outputs)

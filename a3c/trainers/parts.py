@@ -10,8 +10,8 @@ from a3c.algorithms import Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.config import MODEL_FN, Config
 from a3c.models import Model, Moments, Network, Normalisers, UserModel
 from a3c.models.model import trained_parameters
-from a3c.models.normalisers import without_faults
-from a3c.rollouts.rewards import RunningReturns
+from a3c.models.normalisers import without_faults, without_first_glitches
+from a3c.rollouts.rewards import Freaks, RunningReturns, clipped
 from a3c.seeds import Stream, derive_seed
 from a3c.tasks.sample import Sample
 from envs import TaskSpec
@@ -36,10 +36,11 @@ def make_normalisers(config: Config, sample: Sample) -> Normalisers:
     )
     if standardises:
         observations, _ = without_faults(sample.observations)
-        normalisers.absorb("observations", Moments.of(observations))
+        normalisers.absorb("observations", Moments.of(without_first_glitches(observations)))
     if config.normalize_rewards:
         rewards, _ = without_faults(sample.rewards[:, None])
-        returns = RunningReturns(config, lanes=1).follow(rewards, sample.ended[:, None])
+        rewards = Freaks(config).tamed(clipped(config, rewards))
+        returns = RunningReturns(config.gamma, lanes=1).follow(rewards, sample.ended[:, None])
         normalisers.absorb("returns", Moments.of(returns))
     return normalisers
 

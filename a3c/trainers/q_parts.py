@@ -15,6 +15,7 @@ from a3c.engines.engine import copy_weights
 from a3c.errors import BadInput
 from a3c.models import Model
 from a3c.processes.fence import fence
+from a3c.rollouts.rewards import cuts_rare_rewards
 from a3c.seeds import Stream, stream
 from a3c.trainers.context import Context, SharedState
 from a3c.trainers.metrics import Mean, Metric
@@ -38,7 +39,8 @@ class QTrainer(Trainer):
     @classmethod
     def make_algorithm(cls, config: Config, spec: TaskSpec) -> QLearning:
         """It explores as in evaluation. A worker replaces its ε by those of its lanes."""
-        return QLearning(rule=cls.rule, policy_size=spec.choices[0], epsilon=config.eval_epsilon)
+        clips = bool(config.reward_clip) or cuts_rare_rewards(config)
+        return QLearning(rule=cls.rule, policy_size=spec.choices[0], epsilon=config.eval_epsilon, clips_errors=clips)
 
     @classmethod
     def check_task(cls, config: Config, spec: TaskSpec) -> None:

@@ -15,7 +15,7 @@ from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
 from a3c.models.critics import Critics, Multiplier
 from a3c.models.network import ARCHITECTURES
-from a3c.rollouts.replay import Replay, Transitions, bytes_per_step
+from a3c.rollouts.replay import Transitions, bytes_per_step
 from a3c.rollouts.rewards import learning_rewards
 from a3c.seeds import Stream, derive_seed
 from a3c.tasks.sample import Sample
@@ -65,7 +65,7 @@ class SoftTrainer(Trainer):
         self.algorithm = self.make_algorithm(config, context.spec)
         self.engine = context.make_engine()
         self.collector = context.make_collector(self.engine, after_step=self.after_step)
-        self.replay = Replay(context.spec, lanes, config.replay_size // context.all_lanes, False)
+        self.replay = context.make_replay(config.replay_size, life_loss_ends_return=False)
         self.least_steps = config.replay_start * lanes / context.all_lanes
         self.descents = self.make_descents(config, context.shared, native=context.engine_kind == "native")
         self.tracer = None
@@ -123,7 +123,7 @@ class SoftTrainer(Trainer):
         arrays = (
             normalise(drawn.observations),
             drawn.actions,
-            learning_rewards(config, drawn.rewards, normalisers.reward_scale()),
+            learning_rewards(config, drawn.rewards, normalisers),
             drawn.goes_on * np.float32(config.gamma),
             normalise(drawn.next_observations),
             self.context.rng.standard_normal((self.draws, *drawn.actions.shape), np.float32),
@@ -183,6 +183,11 @@ class SoftTrainer(Trainer):
         if not spec.controls:
             able = "a3c or impala" if spec.action_shape else "a3c, impala, n-step-q, one-step-q, sarsa or double-dqn"
             raise BadInput(f"{name} needs continuous actions, but this task's are discrete: use --algorithm {able}")
+        if unbounded := [index for index, bounds in enumerate(spec.bounds) if bounds != (-1, 1)]:
+            raise BadInput(
+                f"{name} squashes its actions into their bounds, but this task's action {unbounded[0]} lacks one: "
+                "give the Box finite bounds, or use --algorithm a3c"
+            )
         if spec.is_image:
             raise BadInput(f"{name}'s critics take vectors, but this task shows images: use --algorithm a3c or impala")
         if config.recipe not in ("auto", "continuous") or config.recipe_version < 2:
@@ -224,10 +229,6 @@ class SoftTrainer(Trainer):
         critic = cls.make_networks(config, spec)["critic"].weight_bytes()
         # The critic, its target and its two statistics; and perhaps the actor's target.
         return Memory(other_weights=4 * critic + model.weight_bytes(), replay=config.replay_size * bytes_per_step(spec))
-
-    @classmethod
-    def resume_notices(cls, config: Config) -> list[str]:
-        return [f"the replay starts empty, so learning pauses for {config.replay_start:,} steps"]
 
 
 def target_entropy(config: Config, controls: int) -> float:

@@ -15,6 +15,7 @@ from a3c.processes.counters import Command
 from a3c.processes.role import Link
 from a3c.rollouts.collector import Report
 from a3c.seeds import Stream, seed_global_streams, stream
+from a3c.store.replays import load_replay, save_replay
 from a3c.tasks.making import make_lanes
 from a3c.trainers import Context, Counts, SharedState
 from a3c.workers.clock import SharedClock
@@ -34,6 +35,7 @@ class WorkerJob:
     first_step: int  # the run's count when this launch began
     attempt: int = 0
     trace_file: Path | None = None
+    folder: Path | None = None  # where its replay is kept between launches
 
     def start(self, link: Link) -> "Worker":
         return Worker(self, link)
@@ -47,6 +49,7 @@ class Worker:
 
     def __init__(self, job: WorkerJob, link: Link) -> None:
         self._link = link
+        self._job = job
         config = job.config
         if job.cpus:  # first, so that its memory comes from that core's NUMA node
             os.sched_setaffinity(0, job.cpus)
@@ -86,6 +89,8 @@ class Worker:
             trace_file=job.trace_file if traces else None,
         )
         self._trainer = config.trainer(self._context)
+        if job.first_step or job.attempt:
+            self._load_replay()
         if config.workers != 0:  # autograd would start CUDA's driver; a task that uses it has done so by now
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._has_idled = True
@@ -115,7 +120,26 @@ class Worker:
     def close(self) -> None:
         if self._context.tracer:
             self._context.tracer.close()
-        self._context.lanes.close()
+        try:
+            self._save_replay()
+        finally:
+            self._context.lanes.close()
+
+    def _load_replay(self) -> None:
+        context = self._context
+        if context.replay and self._job.folder:
+            try:
+                load_replay(context.replay, self._job.folder, context.rank, context.lane_counts)
+            except (OSError, ValueError, EOFError) as error:
+                self._link.send({"kind": "warning", "text": f"a worker's saved replay cannot be read: {error}"})
+
+    def _save_replay(self) -> None:
+        context = self._context
+        if context.replay and self._job.folder:
+            try:
+                save_replay(context.replay, self._job.folder, context.rank, len(context.lane_counts))
+            except OSError as error:
+                self._link.send({"kind": "warning", "text": f"a worker's replay was not saved: {error}"})
 
     def _pass_on(self, report: Report) -> None:
         self._link.counters.add(self._link.row, report.counts)
