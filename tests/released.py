@@ -136,7 +136,7 @@ def _engine_cycle(kind, model, *, together=False):
     engine.pull()
     observations = _normal(rng, STEPS + 1, LANES, *shared.input_shape)
     if together:
-        outputs = engine.forward(observations[:STEPS]).copy()
+        outputs = engine.forward(observations[:STEPS]).outputs
     else:
         outputs, state = [], np.zeros((LANES, shared.state_size), np.float32)
         for step in range(STEPS + 1):

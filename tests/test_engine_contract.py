@@ -1,4 +1,4 @@
-"""What a trainer may ask of either engine, and the networks that the native one must refuse."""
+"""What a trainer may ask of either engine."""
 
 import copy
 
@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.nn.utils import parametrizations, prune
 
-from a3c.engines import choose_engine, make_engine
-from a3c.errors import BadInput
+from a3c.engines import make_engine
 from a3c.models import Network, UserModel
-from shared_optim import SharedRMSprop
+from a3c.models.model import trained_parameters
+from shared_optim import SharedAdam, SharedRMSprop
 
 STEPS, LANES = 4, 3
 NETWORKS = {
@@ -23,8 +22,8 @@ on_both_engines = pytest.mark.parametrize("kind", ["torch", "native"])
 on_every_network = pytest.mark.parametrize("name", NETWORKS)
 
 
-def make_network(name, network_class=Network):
-    network = network_class(**NETWORKS[name], policy_size=2, hidden=[12])
+def make_network(name):
+    network = Network(**NETWORKS[name], policy_size=2, hidden=[12])
     network.initialise("uniform", 0)
     return network
 
@@ -129,67 +128,45 @@ def test_an_optimiser_of_the_head_alone_leaves_the_rest(kind):
     assert not torch.equal(network.head.weight, before.head.weight)
 
 
-class Normed(Network):
-    def __init__(self, **options):
-        super().__init__(**options)
-        self.norm = nn.LayerNorm(12, elementwise_affine=False)
+@on_both_engines
+@on_every_network
+def test_a_minibatch_of_lanes_has_the_gradient_of_those_lanes(kind, name):
+    network = make_network(name)
+    optimizer, engine = SharedAdam(network.parameters(), 0.01), make_engine(kind, network, lanes=LANES, steps=STEPS)
+    observations, state, carried, output_grads = random_pass(network, 0)
+    for lanes in ([2, 0], [1], [1, 2, 0]):
+        part = observations[:, lanes], state[lanes], carried[:, lanes], output_grads[:, lanes]
+        outputs, gradient = by_autograd(network, *part)
+        made = engine.forward(observations, state, carried, lanes=lanes)
+        np.testing.assert_allclose(made.outputs, outputs, atol=1e-5)
+        engine.backward(output_grads[:, lanes], of=made, together=True)
+        assert_gradient(engine, gradient)
+        engine.apply(optimizer, np.ones(1))
+    engine.forward(observations, state, carried)
+    with pytest.raises(ValueError, match="another pass since"):
+        engine.backward(output_grads, of=made)
 
 
-def overriding(method):
-    return type("Changed", (Network,), {method: lambda self, *given: getattr(Network, method)(self, *given)})
-
-
-CHANGES = {
-    "head is a Sequential": lambda net: setattr(net, "head", nn.Sequential(net.head, nn.Tanh())),
-    "hidden.1 is a LayerNorm": lambda net: net.hidden.append(nn.LayerNorm(12)),
-    "lstm is a GRUCell": lambda net: setattr(net, "lstm", nn.GRUCell(12, 12)),
-    "head was replaced": lambda net: setattr(net, "head", nn.Linear(12, 3)),
-    "head has no bias": lambda net: setattr(net.head, "bias", None),
-    "head is a ParametrizedLinear": lambda net: parametrizations.weight_norm(net.head),
-    "head overrides the method forward": lambda net: setattr(net.head, "forward", torch.tanh),
-    "network has a hook": lambda net: net.register_forward_hook(print),
-    "convs.1 has a hook": lambda net: net.convs[1].register_full_backward_hook(print),
-    "hidden.0 has a hook": lambda net: prune.identity(net.hidden[0], "weight"),
-    "head.bias has a hook": lambda net: net.head.bias.register_hook(print),
-    "convs.0 has padding": lambda net: setattr(net.convs[0], "padding", (1, 1)),
-    "convs.0.weight is frozen": lambda net: net.convs.requires_grad_(False),
-    "log_std is a parameter outside": lambda net: setattr(net, "log_std", nn.Parameter(torch.zeros(2))),
-    "torch.float64": lambda net: net.double(),
-}
-
-
-def assert_only_torch_runs(network, reason):
-    kind, line = choose_engine("auto", network)
-    assert kind == "torch"
-    assert reason in line
-    with pytest.raises(BadInput, match=reason):
-        choose_engine("native", network)
-    with pytest.raises(BadInput, match=reason):
-        make_engine("native", network, lanes=1, steps=1)
-
-
-@pytest.mark.parametrize("reason", CHANGES)
-def test_native_refuses_a_network_that_was_changed(reason):
+@on_both_engines
+def test_an_update_also_refreshes_what_is_frozen(kind):
     network = make_network("pixels")
-    CHANGES[reason](network)
-    assert_only_torch_runs(network, reason)
+    network.freeze_conv_biases()
+    engine = make_engine(kind, network, lanes=LANES, steps=STEPS)
+    observations, _, _, output_grads = random_pass(network, 0)
+    engine.backward(output_grads, of=engine.forward(observations))
+    network.background += 7
+    network.convs[0].bias += 1
+    engine.apply(SharedRMSprop(trained_parameters(network)), np.ones(LANES))
+    torch.testing.assert_close(engine.local.state_dict(), network.state_dict())
 
 
-def test_native_refuses_a_subclass_only_if_it_may_compute_something_else():
-    assert_only_torch_runs(make_network("vectors", Normed), "extra layer, norm")
-    for method in ("forward", "inputs", "encode", "decide", "activations", "finish", "layers", "unroll"):
-        assert_only_torch_runs(make_network("vectors", overriding(method)), f"overrides the method {method}")
-    assert choose_engine("auto", make_network("vectors", overriding("initialise")))[0] == "native"
-    with nn.modules.module.register_module_forward_hook(print):
-        assert_only_torch_runs(make_network("vectors"), "all of torch's modules")
-
-
-def test_the_torch_engine_computes_a_layer_that_was_added():
+@on_both_engines
+def test_a_layer_that_was_added_is_computed(kind):
     network = make_network("vectors")
     network.hidden.append(nn.LayerNorm(12))
     observations, *_ = random_pass(network, 0)
     expected = network.head(network.hidden[1](network.hidden[0](torch.tensor(observations)).relu()).relu())
-    outputs = make_engine("torch", network, lanes=LANES, steps=STEPS).forward(observations)
+    outputs = make_engine(kind, network, lanes=LANES, steps=STEPS).forward(observations).outputs
     np.testing.assert_allclose(outputs, expected.detach(), atol=1e-6)
 
 

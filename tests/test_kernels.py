@@ -4,13 +4,14 @@
 """
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from modules import as_model, assert_equals_float64, random_film, random_module
 
 from a3c.engines.eager import TorchEngine
-from a3c.engines.native import tape
 from a3c.engines.native.engine import NativeEngine
 from a3c.engines.native.loading import instruction_sets, load_kernels
 from a3c.models import Network
@@ -41,26 +42,39 @@ def random_network(rng):
     return network
 
 
-def random_film(rng, network, steps, lanes):
-    """Frames that are flat, still, slightly changed or all new."""
-    film = np.zeros((steps, lanes, *network.input_shape), np.uint8)
-    for t, lane in np.ndindex(steps, lanes):
-        film[t, lane] = film[t - 1, lane]
-        top, left = (rng.integers(side) for side in network.input_shape[:2])
-        patch = film[t, lane] if rng.random() < 0.2 else film[t, lane, top : top + rng.integers(9), left : left + 5]
-        patch[:] = rng.integers(256, size=patch.shape if rng.random() < 0.7 else None)
-    return film if network.pixel_unit else (film / 50 - 2).astype(np.float32)
+@pytest.fixture(params=instruction_sets())
+def each_instruction_set(request, monkeypatch):
+    monkeypatch.setenv("A3C_KERNELS", request.param)
+    # With no slack around the arrays, a sanitiser sees a step past an end.
+    monkeypatch.setattr("a3c.engines.native.network.ALIGNMENT", 1)
 
 
-@pytest.mark.parametrize("kernels", instruction_sets())
+@pytest.mark.usefixtures("each_instruction_set")
+@pytest.mark.parametrize("seed", range(24))
+def test_any_list_of_operations_equals_float64(seed):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    shape = (*rng.integers(5, 24, size=2).tolist(), int(rng.choice([1, 3, 4, 4, 17])))
+    model = as_model(random_module(rng, shape), shape, pixel_scale=2.0 if seed % 4 else None)
+    assert_equals_float64(model, rng, steps=int(rng.integers(1, 12)), lanes=int(rng.integers(1, 5)))
+
+
+@pytest.mark.usefixtures("each_instruction_set")
+@pytest.mark.parametrize(("architecture", "side"), [("impala", 19), ("nature", 44), ("paper", 84)])
+def test_the_built_in_networks_with_layer_norms_equal_float64(architecture, side):
+    network = Network(architecture, (side, side, 4), 3, lstm=side < 20, layer_norm=True, pixel_scale=2.0)
+    network.initialise("uniform", seed=0)
+    assert_equals_float64(network, np.random.default_rng(0), steps=9)
+
+
+@pytest.mark.usefixtures("each_instruction_set")
 @pytest.mark.parametrize("seed", range(16))
-def test_the_kernels_equal_torch(seed, kernels, monkeypatch):
-    monkeypatch.setenv("A3C_KERNELS", kernels)
-    monkeypatch.setattr(tape, "ALIGNMENT", 1)  # no slack around the arrays, so a sanitiser sees a step past an end
+def test_playing_and_updating_equal_torch(seed):
     rng = np.random.default_rng(seed)
     network, lanes, steps = random_network(rng), int(rng.integers(1, 5)), int(rng.integers(1, 8))
     models = [copy.deepcopy(network).share_memory() for _ in range(2)]
-    optimizers = [SharedRMSprop(model.parameters(), lr=1e-3, alpha=0.9, eps=1e-2) for model in models]
+    together, rule = seed % 2 == 1, partial(SharedRMSprop, alpha=0.9) if seed % 3 else SharedAdam
+    optimizers = [rule(model.parameters(), lr=1e-3, eps=1e-2) for model in models]
     engines = NativeEngine(models[0], lanes=lanes, steps=steps + 1, first_tile=rng.random()), TorchEngine(models[1])
 
     for _ in range(2):
@@ -70,14 +84,14 @@ def test_the_kernels_equal_torch(seed, kernels, monkeypatch):
             np.testing.assert_allclose(np.hstack(ours), np.hstack(theirs), atol=1e-4)
             state = theirs[1] * carried[step, :, None]
         output_grads = rng.standard_normal((steps, *theirs[0].shape), np.float32)
-        np.testing.assert_allclose(*(engine.backward(output_grads, carried[:-1]) for engine in engines), rtol=1e-3)
-        scales = rng.choice([0, 0.3, 1, 1], size=lanes)
+        norms = [engine.backward(output_grads, carried[:-1], together=together) for engine in engines]
+        np.testing.assert_allclose(*norms, rtol=1e-3)
+        scales = rng.choice([0, 0.3, 1, 1], size=len(norms[0]))
         for engine, optimizer in zip(engines, optimizers, strict=True):
             engine.apply(optimizer, scales)
         for ours, theirs in zip(*(model.parameters() for model in models), strict=True):
             torch.testing.assert_close(ours, theirs, rtol=0, atol=2e-5)
-            squares = optimizers[0].state[ours]["square_avg"], optimizers[1].state[theirs]["square_avg"]
-            torch.testing.assert_close(*squares, rtol=1e-2, atol=1e-6)
+            torch.testing.assert_close(optimizers[0].state[ours], optimizers[1].state[theirs], rtol=1e-2, atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -139,12 +153,12 @@ def assert_rejects_wrong_arguments(function, arguments, keywords):
 
 def test_the_kernels_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
     calls = {}
-    for module in ("engine", "adam", "perceptrons"):
+    for module in ("engine", "updates", "perceptrons"):
         monkeypatch.setattr(f"a3c.engines.native.{module}.load_kernels", lambda: Spy(load_kernels(), calls))
     model = Network("paper", (28, 28, 4), 2, pixel_scale=1, with_background=True)
     optimizer, engine = SharedRMSprop(model.parameters()), NativeEngine(model, lanes=2, steps=2)
     observations = np.zeros((1, 2, 28, 28, 4), np.uint8)
-    engine.forward(observations)
+    engine.act(observations[0], np.zeros((2, 0), "f"), 0)
     engine.backward(np.ones((1, 2, 3), "f"), np.ones((1, 2), "f"), observations=observations)
     engine.gradients(0)
     engine.apply(optimizer, np.ones(2))
@@ -156,11 +170,11 @@ def test_the_kernels_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
     assert set(calls) == {name for name in dir(load_kernels()) if not name.startswith("_")}
     for call in calls.values():
         assert_rejects_wrong_arguments(*call)
-    forward, (handles, *_), _ = calls["forward"]
-    with pytest.raises(ValueError, match="end <="):
-        forward(handles, 1, 3)
+    forward, (network, *_), _ = calls["forward"]
+    with pytest.raises(ValueError, match="end_step <="):
+        forward(network, 2, 0, 3)
     with pytest.raises(ValueError, match="PyCapsule"):
-        forward(("no handle",), 0, 1)
+        forward("no network", 2, 0, 1)
 
 
 def test_the_preprocessing_rejects_a_wrong_dtype_shape_or_stride():

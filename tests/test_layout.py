@@ -106,7 +106,7 @@ def test_what_the_benchmarks_import_from_the_packages_exists():
 
 
 def test_nothing_outside_the_trainers_asks_which_algorithm_runs():
-    names = "|".join(name for name in TRAINERS if name != "a3c")
+    names = "|".join(name for name in TRAINERS if name not in ("a3c", "impala"))  # the second is a network's name too
     asks = re.compile(rf"""["']({names})["']|algorithm (==|!=|in|not in) ["'(]|\.is_q_method""")
     owners = ("a3c.trainers", "a3c.algorithms", "a3c.config.algorithms")
     assert [name for name, source in modules() if not name.startswith(owners) and asks.search(source)] == []

@@ -127,8 +127,8 @@ def test_a_broken_contract_is_refused_before_a_folder_is_made(tmp_path, model_fn
 
 
 @pytest.mark.parametrize(
-    ("settings", "cause"), [({"engine": "native"}, "only the built-in"), ({"lstm": True}, "needs a built-in model")]
+    ("settings", "cause"), [({"engine": "native"}, "running statistics"), ({"lstm": True}, "needs a built-in model")]
 )
-def test_what_only_the_built_in_models_have_is_refused(tmp_path, settings, cause):
+def test_a_setting_that_the_module_cannot_follow_is_refused(tmp_path, settings, cause):
     with pytest.raises(a3c.BadInput, match=cause):
         run_here(tmp_path, env="CartPole-v1", model_fn=Mine, **settings)

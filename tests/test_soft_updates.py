@@ -10,9 +10,9 @@ from torch import distributions
 
 from a3c.algorithms import SquashedGaussian
 from a3c.config import Config
-from a3c.engines.native.adam import FusedAdam
 from a3c.engines.native.loading import instruction_sets
 from a3c.engines.native.perceptrons import on_kernels
+from a3c.engines.native.updates import FusedUpdate
 from a3c.models import Network
 from a3c.models.critics import Critics
 from a3c.models.model import trained_parameters
@@ -131,11 +131,11 @@ def test_the_kernels_give_autograds_outputs_and_gradients(seed):
 def test_the_fused_pass_is_adam_then_a_copy_then_polyak(eps_before_correction, frozen_bias):
     generator = torch.Generator().manual_seed(0)
     network = Network("mlp", (5,), 3, hidden=[19])
-    network.affine_maps()[0][1].requires_grad_(not frozen_bias)
+    network.hidden[0].bias.requires_grad_(not frozen_bias)
     plain, local, target, average = (copy.deepcopy(network) for _ in range(4))
     rule = {"lr": 0.01, "betas": (0.8, 0.9), "eps": 0.01, "eps_before_correction": eps_before_correction}
     optimizer, reference = (SharedAdam(trained_parameters(each), **rule) for each in (network, plain))
-    fused = FusedAdam(optimizer, local, target, tau=0.25)
+    fused = FusedUpdate(optimizer, local, target, tau=0.25)
     for _ in range(5):
         gradients = [torch.randn(parameter.shape, generator=generator) for parameter in trained_parameters(network)]
         fused.step(gradients, 0.5)

@@ -194,10 +194,6 @@ class Config(Settings):
     def is_q_method(self) -> bool:
         return "Q" in self.trainer.heads
 
-    @property
-    def tape_steps(self) -> int:
-        return self.trainer.pass_steps(self)
-
     def code_settings(self) -> dict[str, str]:
         """Return the settings whose use runs the user's code, each with its value as it is typed."""
         from envs import atari_protocol

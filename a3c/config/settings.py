@@ -17,7 +17,7 @@ from a3c.errors import BadInput
 RECIPES = Path(__file__).parent / "recipes"
 RECIPE_NAMES = sorted(file.stem for file in RECIPES.glob("*.toml"))
 RECIPE_VERSION = 3  # of the files in RECIPES; each earlier version is one file in its folder `released`
-MODELS = ("paper", "nature", "small", "mlp")
+MODELS = ("paper", "nature", "impala", "small", "mlp")
 ENV_FN, MODEL_FN = "<env_fn>", "<model_fn>"  # what a run saves in place of the user's functions
 FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists", "ray")  # they say where a run is, so it does not save them
 

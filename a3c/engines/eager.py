@@ -1,14 +1,24 @@
 """The torch engine: autograd, `link_grads` and `optimizer.step()`. It is the reference, and what runs on a GPU."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from a3c.engines.engine import apply_through_optimizer, check_pass, check_step, copy_tensors, copy_weights, first_state
+from a3c.engines.engine import (
+    Pass,
+    apply_through_optimizer,
+    carried_of,
+    check_pass,
+    check_step,
+    copy_tensors,
+    copy_weights,
+    first_state,
+    make_pass,
+)
 from a3c.models import Model
 from shared_optim import SharedOptimizer
 
@@ -28,6 +38,7 @@ class TorchEngine:
         # The last pass: what each step was given.
         self._observations: list[Tensor] = []
         self._states: list[Tensor] = []
+        self._pass: Pass | None = None
         self._gradients: list[list[Tensor | None]] = []
 
     def pull(self) -> None:
@@ -36,16 +47,26 @@ class TorchEngine:
     @torch.no_grad()
     def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         check_step(step, len(self._observations))
+        self._pass = None
         self._observations[step:] = [self._tensor(observations)]
         self._states[step:] = [self._tensor(state)]
         outputs, following = self.local(self._observations[step], self._states[step])
         return outputs.cpu().numpy(), following.cpu().numpy().copy()
 
-    def forward(self, observations: np.ndarray) -> np.ndarray:
-        return self.unroll(observations, None, np.ones(observations.shape[:2], np.float32))
+    def forward(
+        self,
+        observations: np.ndarray,
+        state: np.ndarray | None = None,
+        carried: np.ndarray | None = None,
+        *,
+        lanes: Sequence[int] | np.ndarray | slice = slice(None),
+    ) -> Pass:
+        self._pass = make_pass(self, observations, state, carried, lanes)
+        return self._pass
 
     @torch.no_grad()
     def unroll(self, observations: np.ndarray, state: np.ndarray | None, carried: np.ndarray) -> np.ndarray:
+        self._pass = None
         state = first_state(self.local, observations, state)
         if not self.local.state_size:
             batch = self._tensor(observations)
@@ -64,8 +85,9 @@ class TorchEngine:
     def backward(
         self,
         output_grads: np.ndarray,
-        carried: np.ndarray,
+        carried: np.ndarray | None = None,
         *,
+        of: Pass | None = None,
         together: bool = False,
         observations: np.ndarray | None = None,
         state: np.ndarray | None = None,
@@ -73,6 +95,7 @@ class TorchEngine:
     ) -> np.ndarray:
         """`extra_grads` are the gradients of what `extra_outputs` gave."""
         steps, lanes = output_grads.shape[:2]
+        carried = carried_of(carried, of, self._pass)
         check_pass(self.local, steps, len(self._observations), observations, state)
         if observations is not None and not self._holds(observations[:steps]):
             self.unroll(observations[:steps], state, carried)

@@ -1,6 +1,7 @@
 """What both engines do."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +10,14 @@ from torch import Tensor, nn
 
 from a3c.models import Model
 from shared_optim import SharedOptimizer, link_grads
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """A forward pass over whole sequences, which `Engine.backward` takes. An engine keeps only its last one."""
+
+    outputs: np.ndarray  # [T, lanes, outputs]
+    carried: np.ndarray  # [T, lanes]
 
 
 class Player(Protocol):
@@ -28,7 +37,7 @@ class Player(Protocol):
 class Engine(Player, Protocol):
     """A private copy of a shared network, playing rollouts in several lanes at once.
 
-    The cycle is a pass (`act` for steps 0 to T, or one `unroll`), then `backward`, then `apply`. So every lane's
+    The cycle is a pass (`act` for steps 0 to T, or one `forward`), then `backward`, then `apply`. So every lane's
     gradient is taken at the weights that played its rollout.
     """
 
@@ -39,8 +48,18 @@ class Engine(Player, Protocol):
     def pull(self) -> None:
         """Copy the shared weights."""
 
-    def forward(self, observations: np.ndarray) -> np.ndarray:
-        """Stand in for T calls of `act` on a feed-forward model: [T, lanes, ...] to new outputs [T, lanes, outputs]."""
+    def forward(
+        self,
+        observations: np.ndarray,
+        state: np.ndarray | None = None,
+        carried: np.ndarray | None = None,
+        *,
+        lanes: Sequence[int] | np.ndarray | slice = slice(None),
+    ) -> Pass:
+        """Make a pass over a stored rollout, or over some of its `lanes`, which is a minibatch.
+
+        The arguments are the whole rollout's, as in `unroll`. A feed-forward model needs only the observations.
+        """
 
     def unroll(self, observations: np.ndarray, state: np.ndarray | None, carried: np.ndarray) -> np.ndarray:
         """Stand in for T calls of `act` on any model: [T, lanes, ...] to new outputs [T, lanes, outputs].
@@ -52,20 +71,21 @@ class Engine(Player, Protocol):
     def backward(
         self,
         output_grads: np.ndarray,
-        carried: np.ndarray,
+        carried: np.ndarray | None = None,
         *,
+        of: Pass | None = None,
         together: bool = False,
         observations: np.ndarray | None = None,
         state: np.ndarray | None = None,
     ) -> np.ndarray:
         """Take the gradient of the first T steps' outputs, [T, lanes, outputs]; return each lane's gradient norm.
 
-        `carried` [T, lanes] is 0 where the state that a step returned was replaced by zeros. With `together`,
-        the lanes' gradients are summed, and count from here on as those of a single lane.
+        Give either the pass that they are `of`, or `carried` [T, lanes], which is 0 where the state that a step of the
+        last pass returned was replaced by zeros. With `together`, the lanes' gradients are summed, and count from here
+        on as those of a single lane.
 
-        The gradient is that of the last pass, at the present local weights. To name the pass instead, give its
-        `observations` [T, lanes, ...], as the network got them, and for a recurrent model its first `state`. If the
-        last pass was another, this one is then made again.
+        The gradient is taken at the present local weights. With `observations` [T, lanes, ...], and for a recurrent
+        model its first `state`, that pass is made first.
         """
 
     def gradients(self, lane: int) -> Sequence[Tensor | None]:
@@ -73,6 +93,31 @@ class Engine(Player, Protocol):
 
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
         """Step once per lane, on its gradient times its scale, then `pull`. A lane whose scale is 0 is left out."""
+
+
+def make_pass(
+    engine: Engine,
+    observations: np.ndarray,
+    state: np.ndarray | None,
+    carried: np.ndarray | None,
+    lanes: Sequence[int] | np.ndarray | slice,
+) -> Pass:
+    if carried is None and engine.local.state_size:
+        raise ValueError("a recurrent model's pass needs `carried`, which says where its state was reset")
+    carried = np.ones(observations.shape[:2], np.float32) if carried is None else carried
+    kept = carried[:, lanes].copy()
+    return Pass(engine.unroll(observations[:, lanes], None if state is None else state[lanes], kept), kept)
+
+
+def carried_of(carried: np.ndarray | None, named: Pass | None, last: Pass | None) -> np.ndarray:
+    """Return where the state was carried in the pass that `backward` is asked for."""
+    if named is None and carried is not None:
+        return carried
+    if named is None or carried is not None:
+        raise ValueError("backward needs either `carried` or the pass that it is `of`, and not both")
+    if named is not last:
+        raise ValueError("the engine has made another pass since this one, and keeps only the last")
+    return named.carried
 
 
 def check_step(step: int, played: int) -> None:

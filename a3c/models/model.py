@@ -1,6 +1,6 @@
 """What an engine needs of a network, built in or the user's."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -75,6 +75,10 @@ class Model(nn.Module):
         """The module whose state dict a checkpoint holds."""
         return self
 
+    def stand_in(self) -> Self:
+        """A copy with the same tensors, for a trial pass. It is not compiled, and what it notes down stays its own."""
+        return _plain_copy(self)
+
     def weight_bytes(self) -> int:
         return sum(parameter.nbytes for parameter in self.parameters())
 
@@ -84,6 +88,16 @@ class Model(nn.Module):
         for tensor, view in zip(tensors, flat_like(tensors, shared=True), strict=True):
             tensor.data = view.copy_(tensor.data)
         return self
+
+
+def _plain_copy(module: Any) -> Any:
+    module = getattr(module, "_orig_mod", module)
+    if module is None or isinstance(module, torch.jit.ScriptModule):
+        return module
+    plain = object.__new__(type(module))
+    children = {name: _plain_copy(child) for name, child in module._modules.items()}
+    vars(plain).update(vars(module), _modules=children, _buffers=dict(module._buffers), _compiled_call_impl=None)
+    return plain
 
 
 def trained_parameters(module: nn.Module) -> list[Tensor]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from a3c.errors import BadInput
 from a3c.models.model import Model
+from a3c.models.residual import ResidualStages
 
 
 class Convolution(NamedTuple):
@@ -16,15 +17,38 @@ class Convolution(NamedTuple):
     kernel: int
     stride: int
 
+    def make(self, inputs: int) -> nn.Module:
+        return nn.Conv2d(inputs, self.channels, self.kernel, self.stride)
+
+    def side_after(self, side: int) -> int:
+        return (side - self.kernel) // self.stride + 1
+
+
+class Residual(NamedTuple):
+    """Stands in the place of a convolution."""
+
+    stages: Sequence[int]  # the channels of each
+
+    @property
+    def channels(self) -> int:
+        return self.stages[-1]
+
+    def make(self, inputs: int) -> nn.Module:
+        return ResidualStages(inputs, self.stages)
+
+    def side_after(self, side: int) -> int:
+        return math.ceil(side / 2 ** len(self.stages))
+
 
 class Architecture(NamedTuple):
-    convolutions: list[Convolution]
+    convolutions: list[Convolution | Residual]
     widths: list[int]  # of the dense layers
 
 
 ARCHITECTURES = {
     "paper": Architecture([Convolution(16, 8, 4), Convolution(32, 4, 2)], [256]),
     "nature": Architecture([Convolution(32, 8, 4), Convolution(64, 4, 2), Convolution(64, 3, 1)], [512]),
+    "impala": Architecture([Residual([16, 32, 32])], [256]),
     "small": Architecture([Convolution(16, 3, 1)], [128]),
     "mlp": Architecture([], [64, 64]),
 }
@@ -33,26 +57,25 @@ ARCHITECTURES = {
 class Affine(NamedTuple):
     weight: Tensor
     bias: Tensor
-
-
-class Layer(NamedTuple):
-    """A module, its name in the tower's state dict, and whether a ReLU follows it."""
-
-    name: str
-    module: nn.Module
-    relu: bool
-
-    def affine_maps(self) -> list[Affine]:
-        """Most layers have one. An LSTM has two, for its input and then for its h."""
-        suffixes = ["_ih", "_hh"] if isinstance(self.module, nn.LSTMCell) else [""]
-        return [Affine(getattr(self.module, f"weight{end}"), getattr(self.module, f"bias{end}")) for end in suffixes]
+    gain: float  # of He's scheme
 
 
 class Tower(nn.Module):
-    """One stack of layers. The LSTM is as wide as the layer below it, and its state is h, then c."""
+    """One stack of layers. The LSTM is as wide as the layer below it, and its state is h, then c.
+
+    With `layer_norm`, a norm stands before the ReLU of each layer. On an image it is over each position's channels
+    alone, so a position that has not changed still needs no computing.
+    """
 
     def __init__(
-        self, architecture: str, input_shape: tuple[int, ...], outputs: int, hidden: Sequence[int] | None, lstm: bool
+        self,
+        architecture: str,
+        input_shape: tuple[int, ...],
+        outputs: int,
+        *,
+        hidden: Sequence[int] | None,
+        lstm: bool,
+        layer_norm: bool,
     ) -> None:
         super().__init__()
         convolutions, widths = ARCHITECTURES[architecture]
@@ -67,49 +90,48 @@ class Tower(nn.Module):
 
         self.convs = nn.ModuleList()
         for convolution in convolutions:
-            self.convs.append(nn.Conv2d(channels, convolution.channels, convolution.kernel, convolution.stride))
+            self.convs.append(convolution.make(channels))
             channels = convolution.channels
         features = channels * math.prod(_sides_after(convolutions, image))
         self.hidden = nn.ModuleList()
         for width in hidden or widths:
             self.hidden.append(nn.Linear(features, width))
             features = width
+        normed = [*(convolution.channels for convolution in convolutions), *(hidden or widths)]
+        self.norms = nn.ModuleList(map(nn.LayerNorm, normed)) if layer_norm else None
         self.lstm = nn.LSTMCell(features, features) if lstm else None
         self.head = nn.Linear(features, outputs)
 
-        for weight, _ in self.affine_maps():  # shapes stay torch's, while memory takes the order that the kernels read
+        for weight, *_ in self.affine_maps():  # shapes stay torch's, while memory takes the kernels' order
             weight.data = torch_order(kernel_order(weight.data).contiguous())
 
-    def layers(self) -> list[Layer]:
-        """The tower's definition, from the input to the head. Both engines compute this list and nothing else."""
-        layers = [Layer(f"convs.{i}", conv, relu=True) for i, conv in enumerate(self.convs)]
-        layers += [Layer(f"hidden.{i}", dense, relu=True) for i, dense in enumerate(self.hidden)]
+    def affine_maps(self) -> Iterator[Affine]:
+        """From the input to the head."""
+        for layer in (*self.convs, *self.hidden):
+            parts = layer.gains() if isinstance(layer, ResidualStages) else [(layer, math.sqrt(2))]
+            yield from (Affine(part.get_parameter("weight"), part.get_parameter("bias"), gain) for part, gain in parts)
         if self.lstm:
-            layers.append(Layer("lstm", self.lstm, relu=False))
-        return [*layers, Layer("head", self.head, relu=False)]
-
-    def affine_maps(self) -> list[Affine]:
-        return [affine for layer in self.layers() for affine in layer.affine_maps()]
+            yield Affine(self.lstm.weight_ih, self.lstm.bias_ih, 1)
+            yield Affine(self.lstm.weight_hh, self.lstm.bias_hh, 1)
+        yield Affine(self.head.weight, self.head.bias, 0.1)  # which starts the policy near uniform
 
     def activations(self, x: Tensor) -> Iterator[Tensor]:
         """Run the layers that have a ReLU, which come first and need no state. Yield the output of each."""
         if self.convs:
             x = x.permute(0, 3, 1, 2)
-        for layer in self.layers():
-            if layer.relu:
-                x = layer.module(x if layer.name.startswith("convs") else x.flatten(1)).relu()
-                yield x
+        for depth, layer in enumerate((*self.convs, *self.hidden)):
+            x = layer(x if depth < len(self.convs) else x.flatten(1))
+            if self.norms:
+                x = self.norms[depth](x.movedim(1, x.dim() - 1)).movedim(x.dim() - 1, 1)
+            x = x.relu()
+            yield x
 
     def finish(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Run the other layers on the last activations. Return the outputs and the next state."""
-        x = features
-        for layer in self.layers():
-            if layer.module is self.lstm:
-                x, cell = layer.module(x, state.chunk(2, dim=1))
-                state = torch.cat([x, cell], dim=1)
-            elif not layer.relu:
-                x = layer.module(x)
-        return x, state
+        if self.lstm:
+            features, cell = self.lstm(features, state.chunk(2, dim=1))
+            state = torch.cat([features, cell], dim=1)
+        return self.head(features), state
 
 
 class Network(Tower, Model):
@@ -123,14 +145,17 @@ class Network(Tower, Model):
         *,
         hidden: Sequence[int] | None = None,
         lstm: bool = False,
+        layer_norm: bool = False,
         with_value: bool = True,  # a Q network has none
         separate_critic: bool = False,
         pixel_scale: float | None = None,  # None for inputs that are floats
         with_background: bool = False,
     ) -> None:
         outputs = policy_size + 1 if with_value and not separate_critic else policy_size
-        super().__init__(architecture, input_shape, outputs, hidden, lstm)
-        self.critic = Tower(architecture, input_shape, 1, hidden, lstm) if separate_critic else None
+        super().__init__(architecture, input_shape, outputs, hidden=hidden, lstm=lstm, layer_norm=layer_norm)
+        self.critic = None
+        if separate_critic:
+            self.critic = Tower(architecture, input_shape, 1, hidden=hidden, lstm=lstm, layer_norm=layer_norm)
         self.state_size = sum(2 * tower.lstm.hidden_size for tower in self.towers() if tower.lstm)
         self.set_input_stage(input_shape, pixel_scale, with_background)
 
@@ -138,11 +163,8 @@ class Network(Tower, Model):
         """The network's outputs are theirs end to end, and so is its state."""
         return [self, self.critic] if self.critic else [self]
 
-    def inputs(self, observations: Tensor) -> Tensor:
-        return super().inputs(observations.to(next(self.parameters()).dtype))
-
     def encode(self, observations: Tensor) -> Tensor:
-        x = self.inputs(observations)
+        x = self.inputs(observations.to(next(self.parameters()).dtype))
         last_activations = [list(tower.activations(x))[-1] for tower in self.towers()]
         return torch.stack(last_activations, dim=1)
 
@@ -156,26 +178,18 @@ class Network(Tower, Model):
         return torch.cat([policy, value], dim=1), torch.cat([actor_state, critic_state], dim=1)
 
     @torch.no_grad()
-    def activation_bytes(self) -> int:
-        """The size of all the activations of one observation."""
-        activations = self.activations(torch.zeros(1, *self.input_shape))
-        lstm_bytes = 40 * self.state_size  # its gates, their sums and its states: ten floats for each of the state's
-        return len(self.towers()) * sum(activation.nbytes for activation in activations) + lstm_bytes
-
-    @torch.no_grad()
     def initialise(self, scheme: str, seed: int) -> None:
         """Draw the first weights: "uniform" within ±1/√fan_in, as the paper does, or else by He's normal scheme."""
         generator = torch.Generator().manual_seed(seed)
         for tower in self.towers():
-            for layer in tower.layers():
-                for weight, bias in layer.affine_maps():
-                    unit = weight[0].numel() ** -0.5
-                    if scheme == "uniform":
-                        weight.uniform_(-unit, unit, generator=generator)
-                        bias.uniform_(-unit, unit, generator=generator)
-                    else:
-                        weight.normal_(0, unit * _gain(layer), generator=generator)
-                        bias.zero_()
+            for weight, bias, gain in tower.affine_maps():
+                unit = weight[0].numel() ** -0.5
+                if scheme == "uniform":
+                    weight.uniform_(-unit, unit, generator=generator)
+                    bias.uniform_(-unit, unit, generator=generator)
+                else:
+                    weight.normal_(0, unit * gain, generator=generator)
+                    bias.zero_()
             if tower.lstm:
                 _, forget_bias, _, _ = tower.lstm.bias_hh.chunk(4)
                 forget_bias.add_(1)  # start by remembering
@@ -189,15 +203,9 @@ def first_dense_weights(architecture: str, input_shape: tuple[int, ...], hidden:
     return positions * (convolutions[-1].channels if convolutions else channels) * (hidden or widths)[0]
 
 
-def _gain(layer: Layer) -> float:
-    if layer.name == "head":
-        return 0.1  # which starts the policy near uniform
-    return math.sqrt(2) if layer.relu else 1
-
-
-def _sides_after(convolutions: Sequence[Convolution], sides: Sequence[int]) -> Sequence[int]:
+def _sides_after(convolutions: Sequence[Convolution | Residual], sides: Sequence[int]) -> Sequence[int]:
     for convolution in convolutions:
-        sides = [(side - convolution.kernel) // convolution.stride + 1 for side in sides]
+        sides = [convolution.side_after(side) for side in sides]
     return sides
 
 

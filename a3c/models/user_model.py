@@ -63,7 +63,7 @@ class UserModel(Model):
             self._check_shapes(parts, rows)
         if self.state_size:
             state = parts.pop()
-        return torch.cat([part.reshape(rows, -1) for part in parts], dim=1).float(), state
+        return torch.cat([part.reshape(rows, -1) for part in parts], dim=1).to(features.dtype), state
 
     def unroll_with_extras(
         self, observations: Tensor, state: Tensor, carried: Tensor

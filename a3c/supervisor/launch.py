@@ -30,7 +30,7 @@ from a3c.trainers import SharedState
 from a3c.trainers.audit import audit_own_code
 from a3c.trainers.extra_loss import extra_metrics
 from a3c.trainers.metrics import Metric
-from a3c.trainers.parts import make_normalisers
+from a3c.trainers.parts import make_normalisers, sample_inputs
 from a3c.workers.devices import choose_device
 from envs.atari.emulators import Choice
 
@@ -110,8 +110,8 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     fit(least_footprint(config, sample.spec))  # only to refuse a huge network before it is made
     model = config.trainer.make_model(config, sample, normalisers)
     config.trainer.check_model(config, model)
-    engine, engine_line = choose_engine(config.engine, model)
     plan = fit(footprint(config, model, sample))
+    engine, engine_line = choose_engine(config.engine, model, sample_inputs(sample, normalisers).numpy())
 
     warnings = [*sample.spec.caveats, *(resumed.warnings if resumed else ())]
     warnings += _check_tracing(config, plan, first_step)

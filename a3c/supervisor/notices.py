@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from a3c.config import Config
-from a3c.engines.native.engine import is_fused
+from a3c.engines.native.updates import is_fused
 from a3c.supervisor.sizes import LARGE_FRAME
 from a3c.tasks.sample import Sample
 from a3c.trainers import SharedState

@@ -7,8 +7,9 @@ import numpy as np
 
 from a3c.config import Config
 from a3c.config.defaults import recipe_for
+from a3c.engines.memory import engine_bytes
 from a3c.errors import BadInput
-from a3c.models import Model, Network
+from a3c.models import Model
 from a3c.models.network import ARCHITECTURES, first_dense_weights
 from a3c.supervisor.machine import Machine
 from a3c.supervisor.plan import MOST_LANES, Footprint, make_plan
@@ -25,13 +26,12 @@ def footprint(config: Config, model: Model, sample: Sample) -> Footprint:
     declared = trainer.memory(config, sample.spec, model)
     weights = model.weight_bytes()
     observation = sample.observations[0].nbytes
-    activations = model.activation_bytes() if isinstance(model, Network) else 0
+    engine = engine_bytes(config.engine, model)
 
-    # A lane has its task, its rollout, each engine's tapes and, unless the kernels spare it that, a dense gradient.
+    # A lane has its task, its rollout, each engine's tapes, and its gradient.
     lane = _EMULATOR_BYTES if sample.spec.atari else 0
     lane += (config.t_max + 1) * observation * (1 if sample.spec.dtype == "uint8" else 2)
-    lane += declared.engines * trainer.pass_steps(config) * (observation + 2 * activations)
-    lane += weights if config.engine == "torch" or config.has_own_model else 0
+    lane += declared.engines * trainer.pass_steps(config) * engine.step + engine.lane
     return Footprint(
         weights=weights,
         statistics=_statistics_per_weight(config) * weights + declared.other_weights,

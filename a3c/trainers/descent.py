@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from a3c.engines.engine import copy_weights
-from a3c.engines.native.adam import FusedAdam, is_plain_adam
 from a3c.engines.native.perceptrons import on_kernels
+from a3c.engines.native.updates import FusedUpdate, can_update, is_fused
 from a3c.models import Model
 from a3c.models.model import trained_parameters
 from a3c.trainers.learner import LARGEST_NORM
@@ -46,7 +46,8 @@ class Descent:
         self._tau = tau
         self._max_norm = max_grad_norm or math.inf
         self._trained = trained_parameters(self.local)
-        self._fused = FusedAdam(optimizer, self.local, target, tau) if native and is_plain_adam(optimizer) else None
+        fuses = native and is_fused(optimizer) and can_update(optimizer, shared, self.local)
+        self._fused = FusedUpdate(optimizer, self.local, target, tau) if fuses else None
         self.terms: Mapping[str, Tensor] = {}
         self.gradients: Sequence[Tensor | None] = [None] * len(self._trained)
         self.norm = 0.0

@@ -63,13 +63,13 @@ class DoubleDQN(QTrainer):
         observations = normalise(drawn.observations)
         following = normalise(drawn.next_observations)
         next_values = self.algorithm.value(
-            outputs=masked(self.engine.forward(following), drawn.next_masks),
-            target_outputs=masked(self.target.engine.forward(following), drawn.next_masks),
+            outputs=masked(self.engine.forward(following).outputs, drawn.next_masks),
+            target_outputs=masked(self.target.engine.forward(following).outputs, drawn.next_masks),
             actions=drawn.actions,
         )
         return Rollout(
             observations=observations,
-            outputs=self.engine.forward(observations),  # the engine's last pass, since the gradient is of this one
+            outputs=self.engine.forward(observations).outputs,  # the last pass, since the gradient is of this one
             actions=drawn.actions,
             rewards=learning_rewards(config, drawn.rewards, normalisers),
             discounts=drawn.goes_on * np.float32(config.gamma),

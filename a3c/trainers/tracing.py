@@ -10,7 +10,8 @@ from torch import Tensor
 
 from a3c.config import Config
 from a3c.engines import Engine
-from a3c.engines.native.engine import NativeEngine, is_fused
+from a3c.engines.native.engine import NativeEngine
+from a3c.engines.native.updates import is_fused
 from a3c.parity.trace import TraceWriter
 from a3c.trainers.descent import Descent
 from a3c.trainers.learner import Gradient, Learner

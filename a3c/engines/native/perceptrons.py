@@ -1,5 +1,6 @@
 """An MLP or `Critics` on the kernels, as one node of autograd's graph, so that the loss around it stays plain torch."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,8 +10,10 @@ import torch
 from torch import Tensor
 
 from a3c.engines.native.loading import load_kernels
-from a3c.engines.native.tape import zeros
-from a3c.models import Model, Network
+from a3c.engines.native.network import zeros
+from a3c.engines.native.operations import Activation, Operation, Unsupported
+from a3c.engines.native.tracing import trace
+from a3c.models import Model
 from a3c.models.critics import Critics
 
 
@@ -18,15 +21,31 @@ def on_kernels(model: Model) -> Any:
     """Return what is called like the model, and computes the same from its weights; or itself, if there is none."""
     if type(model) is Critics:
         return NativeCritics(model)
-    if isinstance(model, Network) and not (model.convs or model.lstm or model.critic) and model.pixel_unit is None:
-        return NativeMLP(model)
-    return model
+    layers = _perceptron_layers(model)
+    return NativeMLP(layers) if layers else model
+
+
+def _perceptron_layers(model: Model) -> list[Operation]:
+    """The model's dense layers, if it is nothing but those with ReLUs between them."""
+    if len(getattr(model, "input_shape", ())) != 1 or model.pixel_unit is not None:
+        return []
+    try:
+        operations = trace(model).operations
+    except Unsupported:
+        return []
+    for below, layer in itertools.pairwise(operations):
+        activation = Activation.IDENTITY if layer is operations[-1] else Activation.RELU
+        if (layer.kind, layer.inputs, layer.activation) != ("dense", [below], activation):
+            return []
+        if layer.weight is None or layer.bias is None or not layer.weight.t().is_contiguous():
+            return []
+    return operations[1:]
 
 
 class NativeMLP:
-    def __init__(self, network: Network) -> None:
-        maps = network.affine_maps()
-        self._perceptrons = _Perceptrons([w for w, _ in maps], [b for _, b in maps], count=1)
+    def __init__(self, layers: Sequence[Operation]) -> None:
+        weights, biases = zip(*(layer.parameters() for layer in layers), strict=True)
+        self._perceptrons = _Perceptrons(weights, biases, count=1)
 
     def __call__(self, observations: Tensor) -> tuple[Tensor, None]:
         return self._perceptrons(observations, frozen=False)[0], None

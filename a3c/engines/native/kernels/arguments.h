@@ -52,7 +52,8 @@ static const char *array_fault(Arguments *arguments, const Py_buffer *view, cons
     char format[] = {tolower(*type) == 'b' ? 'B' : tolower(*type), 0};
     if (strcmp(view->format, format) != 0) return "has the wrong dtype";
     if (isupper(*type) && view->readonly) return "is read-only";
-    if (!PyBuffer_IsContiguous(view, 'C') || (uintptr_t)view->buf % view->itemsize) return "is not contiguous and aligned";
+    if (!PyBuffer_IsContiguous(view, 'C') || (uintptr_t)view->buf % view->itemsize)
+        return "is not contiguous and aligned";
     if (view->len == 0 || view->len / view->itemsize > INT32_MAX) return "is empty or too large";
     if (view->ndim != (int)strcspn(type, "]") / 2) return "has the wrong number of axes";
     for (int axis = 0; axis < view->ndim; axis++) {

@@ -6,7 +6,7 @@
 #pragma once
 #include "vector.h"
 
-enum { BLOCK_ROWS = 256, BLOCK_DEPTH = 32, BLOCK_VECTORS = 8, BLOCK_COLUMNS = BLOCK_VECTORS * WIDTH };
+enum { BATCH_ROWS = 256, BATCH_DEPTH = 32, BATCH_VECTORS = 8, BATCH_COLUMNS = BATCH_VECTORS * WIDTH };
 typedef uint32_t Bits;  // one for each element of a row in a block
 
 typedef struct {
@@ -16,7 +16,9 @@ typedef struct {
 
 INLINE Matrix transposed(Matrix m) { return (Matrix){m.at, m.column, m.row}; }
 
-INLINE Matrix from(Matrix m, int row, int column) { return (Matrix){m.at + row * m.row + column * m.column, m.row, m.column}; }
+INLINE Matrix from(Matrix m, int row, int column) {
+    return (Matrix){m.at + row * m.row + column * m.column, m.row, m.column};
+}
 
 /* A NaN counts as nonzero, so it is never hidden. */
 static void find_nonzeros(Bits *restrict bits, Matrix a, int rows, int depth) {
@@ -25,7 +27,7 @@ static void find_nonzeros(Bits *restrict bits, Matrix a, int rows, int depth) {
         for (int r = 0; r < rows; r++) {
             const float *row = a.at + r * a.row;
             int k = 0;
-            for (; k + WIDTH <= depth; k += WIDTH) bits[r] |= (Bits)nonzero_bits(VEC(row + k)) << k;
+            for (; k + WIDTH <= depth; k += WIDTH) bits[r] |= (Bits)nonzero_floats(VEC(row + k)) << k;
             for (; k < depth; k++) bits[r] |= (Bits)(row[k] != 0) << k;
         }
     } else {
@@ -35,8 +37,8 @@ static void find_nonzeros(Bits *restrict bits, Matrix a, int rows, int depth) {
 }
 
 /* Copy a block of b to rows of `width`, padded with zeros. */
-static void pack(float *restrict block, Matrix b, int depth, int columns, int width) {
-    if (columns < width) memset(block, 0, sizeof(float) * BLOCK_DEPTH * width);
+static void pack_block(float *restrict block, Matrix b, int depth, int columns, int width) {
+    if (columns < width) memset(block, 0, sizeof(float) * BATCH_DEPTH * width);
     if (b.column == 1)
         for (int k = 0; k < depth; k++) copy(block + k * width, b.at + k * b.row, columns);
     else
@@ -44,10 +46,11 @@ static void pack(float *restrict block, Matrix b, int depth, int columns, int wi
             for (int k = 0; k < depth; k++) block[k * width + c] = b.at[c * b.column + k];
 }
 
-INLINE void multiply_block(float *sums, int first, Matrix a, const Bits *bits, const float *block, int rows, int vectors) {
+INLINE void multiply_block(float *sums, int first, Matrix a, const Bits *bits, const float *block, int rows,
+                           int vectors) {
     for (int r = 0; r < rows; r++, sums += vectors * WIDTH) {
         const float *left = a.at + r * a.row;
-        vec row[BLOCK_VECTORS];
+        vec row[BATCH_VECTORS];
         for (int v = 0; v < vectors; v++) row[v] = first ? (vec){0} : VEC(sums + v * WIDTH);
         for (Bits rest = bits[r]; rest; rest &= rest - 1) {
             long k = __builtin_ctz(rest);
@@ -60,6 +63,9 @@ INLINE void multiply_block(float *sums, int first, Matrix a, const Bits *bits, c
     }
 }
 
+/* Not fmaxf, which would hide a NaN from the check on the gradient. */
+INLINE float relu(float x) { return x < 0 ? 0 : x; }
+
 /* What is done to a product as it is written: add a bias and perhaps apply a ReLU, or pass it back through a ReLU. */
 typedef struct {
     const float *bias;
@@ -67,7 +73,8 @@ typedef struct {
     const float *relu_outputs;
 } Finish;
 
-INLINE void write_row(float *restrict out, const float *restrict sums, const Finish *finish, long at, int column, int length) {
+INLINE void write_row(float *restrict out, const float *restrict sums, const Finish *finish, long at, int column,
+                      int length) {
     if (finish->relu_outputs)
         for (int i = 0; i < length; i++) {
             float passed = sums[i];
@@ -77,28 +84,27 @@ INLINE void write_row(float *restrict out, const float *restrict sums, const Fin
         for (int i = 0; i < length; i++) out[at + i] = relu(sums[i] + finish->bias[column + i]);
     else if (finish->bias)
         for (int i = 0; i < length; i++) out[at + i] = sums[i] + finish->bias[column + i];
-    else
-        copy(out + at, sums, length);
+    else copy(out + at, sums, length);
 }
 
 /* out[rows][columns] = a[rows][depth] b[depth][columns] */
 static void sparse_product(float *out, Matrix a, Matrix b, int rows, int depth, int columns, Finish finish) {
-    _Alignas(64) float sums[BLOCK_ROWS * BLOCK_COLUMNS], block[BLOCK_DEPTH * BLOCK_COLUMNS];
-    Bits bits[BLOCK_ROWS];
-    for (int row = 0; row < rows; row += BLOCK_ROWS)
-        for (int column = 0; column < columns; column += BLOCK_COLUMNS) {
-            int height = min(BLOCK_ROWS, rows - row), length = min(BLOCK_COLUMNS, columns - column);
+    _Alignas(64) float sums[BATCH_ROWS * BATCH_COLUMNS], block[BATCH_DEPTH * BATCH_COLUMNS];
+    Bits bits[BATCH_ROWS];
+    for (int row = 0; row < rows; row += BATCH_ROWS)
+        for (int column = 0; column < columns; column += BATCH_COLUMNS) {
+            int height = min(BATCH_ROWS, rows - row), length = min(BATCH_COLUMNS, columns - column);
             int vectors = 1;
-            while (vectors < BLOCK_VECTORS && vectors * WIDTH < length) vectors *= 2;
-            for (int k = 0; k < depth; k += BLOCK_DEPTH) {
+            while (vectors < BATCH_VECTORS && vectors * WIDTH < length) vectors *= 2;
+            for (int k = 0; k < depth; k += BATCH_DEPTH) {
                 Matrix left = from(a, row, k);
-                find_nonzeros(bits, left, height, min(BLOCK_DEPTH, depth - k));
-                pack(block, from(b, k, column), min(BLOCK_DEPTH, depth - k), length, vectors * WIDTH);
+                find_nonzeros(bits, left, height, min(BATCH_DEPTH, depth - k));
+                pack_block(block, from(b, k, column), min(BATCH_DEPTH, depth - k), length, vectors * WIDTH);
                 switch (vectors) {  // a constant count keeps the row in registers
-                    case 1: multiply_block(sums, k == 0, left, bits, block, height, 1); break;
-                    case 2: multiply_block(sums, k == 0, left, bits, block, height, 2); break;
-                    case 4: multiply_block(sums, k == 0, left, bits, block, height, 4); break;
-                    default: multiply_block(sums, k == 0, left, bits, block, height, BLOCK_VECTORS);
+                case 1: multiply_block(sums, k == 0, left, bits, block, height, 1); break;
+                case 2: multiply_block(sums, k == 0, left, bits, block, height, 2); break;
+                case 4: multiply_block(sums, k == 0, left, bits, block, height, 4); break;
+                default: multiply_block(sums, k == 0, left, bits, block, height, BATCH_VECTORS);
                 }
             }
             for (int r = 0; r < height; r++)

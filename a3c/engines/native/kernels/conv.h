@@ -1,212 +1,234 @@
-/* Convolution with ReLU, computed only for the patches that the tape has not seen. */
+/* Convolution, of the fresh patches only. They are gathered a chunk at a time, as the rows of a matrix product.
+ *
+ * The weight is [window's height][window's width][input's channels][output's channels].
+ */
 #pragma once
-#include "rmsprop.h"
+#include "packing.h"
+#include "twins.h"
 
-enum { CHUNK = 16 };  // patches multiplied at a time; a multiple of TILE_ROWS that stays in the first cache
+enum { FORWARD_CHUNK = 32, BACKWARD_CHUNK = 64 };  // patches
 
-typedef uint32_t word __attribute__((aligned(1), may_alias));
+INLINE long patch_size(const Operation *op) { return (long)op->window.height * op->window.width * op->in[0]->channels; }
 
-/* Two patches are equal if their keys are: the pixels of an image, else the sources of the layer below. */
+/* The packed weights. A pass packs them when it begins. */
 typedef struct {
-    const word *words;
-    int per_position, per_row;
-} Keys;
+    float *plain, *transposed;
+} Filters;
 
-INLINE Keys keys_at(const Tape *in, int lane, int step) {
-    if (!in->pixels) return (Keys){(const word *)sources_at(in, lane, step), 1, in->width};
-    const uint8_t *image = in->pixels + (lane_start(in, lane) + step * positions(in)) * in->channels;
-    return (Keys){(const word *)image, in->channels / 4, in->width * in->channels / 4};
+static Filters take_filters(Arena *arena, const Operation *op) {
+    Filters filters;
+    filters.plain = take_packed(arena, patch_size(op), op->out.channels);
+    filters.transposed = take_packed(arena, op->out.channels, patch_size(op));
+    return filters;
 }
 
-/* Mark the columns in which a band of rows differs from the band `offset` words before it. */
-INLINE void compare_bands(uint32_t *restrict differs, const word *band, long offset, int rows, int per_row, int length) {
-    typedef uint32_t words __attribute__((vector_size(4 * WIDTH), aligned(1), may_alias));
-    int x = 0;
-    for (; length >= WIDTH && x < length; x += WIDTH) {
-        int at = min(x, length - WIDTH);  // the last vector overlaps the one before
-        words any = {0};
-        for (const word *row = band + at; row < band + at + rows * per_row; row += per_row)
-            any |= *(const words *)row ^ *(const words *)(row - offset);
-        *(words *)(differs + at) = any;
-    }
-    for (; x < length; x++) {
-        differs[x] = 0;
-        for (int y = 0; y < rows; y++) differs[x] |= band[y * per_row + x] ^ band[y * per_row + x - offset];
-    }
+typedef struct {
+    long size, pitch, outputs;  // of a patch, of `patches`, and of a row of the next two; all padded
+    float *patches;             // or their gradients
+    float *sums;                // or their gradients, which are called deltas
+    float *filter_grads;        // [outputs][pitch]
+} Chunk;
+
+static Chunk take_chunk(Arena *arena, const Operation *op) {
+    Chunk chunk = {padded(patch_size(op)), pitch_for(patch_size(op)), padded(op->out.channels)};
+    chunk.sums = take_floats(arena, BACKWARD_CHUNK * chunk.outputs);
+    chunk.patches = take_floats(arena, BACKWARD_CHUNK * chunk.pitch + WIDTH);
+    chunk.filter_grads = take_floats(arena, chunk.outputs * chunk.pitch);
+    return chunk;
 }
 
-INLINE int none(const uint32_t *differs, int length) {
-    uint32_t any = 0;
-    for (int i = 0; i < length; i++) any |= differs[i];
-    return !any;
+static Needs conv_needs(const Operation *op) {
+    if (op->inputs != 1 || !op->weight.values) return (Needs){0};
+    Arena memory = {0};
+    Arena scratch = {0};
+    take_filters(&memory, op);
+    take_chunk(&scratch, op);
+    int fits = op->weight.size == patch_size(op) * op->out.channels && absent_or_sized(&op->bias, op->out.channels);
+    return (Needs){fits, memory.next, max(scratch.next, scratch_for_twins(op))};
 }
 
-/* Point each patch at its twin one step earlier or one stride to the left, if it has one. List the others. */
-static int find_fresh(const Layer *conv, int lane, int step, int32_t *fresh) {
-    const Tape *in = &conv->in, *out = &conv->out;
-    Keys keys = keys_at(in, lane, step);
-    int length = conv->size * keys.per_position, hop = conv->stride * keys.per_position, count = 0;
-    uint32_t since_step[keys.per_row], since_left[keys.per_row];
-    int32_t *source = sources_at(out, lane, step), slot = step * positions(out);
-    for (int y = 0; y < out->height; y++) {
-        const word *band = keys.words + y * conv->stride * keys.per_row;
-        if (step) compare_bands(since_step, band, in->height * keys.per_row, conv->size, keys.per_row, keys.per_row);
-        if (step && none(since_step, keys.per_row)) {
-            memcpy(source, source - positions(out), out->width * sizeof *source);
-            source += out->width, slot += out->width;
-            continue;
+/* A patch's top left corner in the input, and the part of its window that is not padding. */
+typedef struct {
+    long y, x;
+    Range ys, xs;
+    int is_cut;
+} Patch;
+
+INLINE Patch patch_at(const Operation *op, Origin origin) {
+    const Window *window = &op->window;
+    Patch patch = {(long)origin.y * window->stride_y - window->pad_y,
+                   (long)origin.x * window->stride_x - window->pad_x};
+    patch.ys = inside(patch.y, window->height, op->in[0]->height);
+    patch.xs = inside(patch.x, window->width, op->in[0]->width);
+    patch.is_cut = patch.ys.end - patch.ys.first != window->height || patch.xs.end - patch.xs.first != window->width;
+    return patch;
+}
+
+/* The gathers write whole vectors from left to right, so the zeros that one spills are overwritten by the next. */
+INLINE void gather_bytes(const Operation *op, int lane, const Origin *origins, long count, const Chunk *chunk) {
+    const Tape *in = op->in[0];
+    const uint8_t *lines = line_at(in, lane, 0);
+    long channels = in->channels;
+    long bytes = line_bytes(in);
+    long line_floats = op->window.width * channels;
+    for (long i = 0; i < count; i++) {
+        Patch patch = patch_at(op, origins[i]);
+        const int32_t *sources = sources_at(in, lane, origins[i].step);
+        float *row = chunk->patches + i * chunk->pitch;
+        long length = (patch.xs.end - patch.xs.first) * channels;
+        if (patch.is_cut) clear(row, chunk->size);
+        else clear(row + chunk->size - GRAIN, GRAIN);
+        for (long dy = patch.ys.first; dy < patch.ys.end && length > 0; dy++) {
+            const uint8_t *from = lines + sources[patch.y + dy] * bytes + (patch.x + patch.xs.first) * channels;
+            float *to = row + dy * line_floats + patch.xs.first * channels;
+            long c = 0;
+            for (; c + WIDTH <= length; c += WIDTH) VEC(to + c) = from_bytes(from + c);
+            if (c < length) store_part(to + c, from_bytes(from + c), length - c);
         }
-        compare_bands(since_left, band + hop, hop, conv->size, keys.per_row, keys.per_row - hop);
-        for (int x = 0; x < out->width; x++, source++, slot++)
-            if (step && none(since_step + x * hop, length)) *source = source[-positions(out)];
-            else if (x && none(since_left + (x - 1) * hop, length)) *source = source[-1];
-            else *source = fresh[count++] = slot;
-    }
-    return count;
-}
-
-/* The input slot at the top left corner of an output slot's patch. */
-INLINE long corner_of(const Layer *conv, int slot) {
-    const Tape *in = &conv->in, *out = &conv->out;
-    int x = slot % out->width, row = slot / out->width, y = row % out->height, step = row / out->height;
-    return step * positions(in) + (y * in->width + x) * conv->stride;
-}
-
-INLINE void gather_sized(const Layer *conv, int lane, int slot, float *restrict patch, int size, int channels) {
-    const Tape *in = &conv->in;
-    long corner = lane_start(in, lane) + corner_of(conv, slot);
-    int row_length = size * channels;
-    float unit = conv->pixel_unit;
-    if (in->pixels) {
-        const uint8_t *row = in->pixels + corner * channels;
-        for (int y = 0, pitch = in->width * channels; y < size; y++, row += pitch, patch += row_length) {
-            int i = 0;
-            for (; i + WIDTH <= row_length; i += WIDTH) VEC(patch + i) = from_bytes(row + i) * unit;
-            for (; i < row_length; i++) patch[i] = row[i] * unit;
-        }
-    } else {
-        const float *values = value_at(in, lane, 0);
-        const int32_t *sources = in->sources + corner;
-        for (int y = 0, pitch = in->width; y < size; y++, sources += pitch)
-            for (int x = 0; x < size; x++, patch += channels) copy(patch, values + (long)sources[x] * channels, channels);
     }
 }
 
-INLINE void scatter_sized(const Layer *conv, int lane, int slot, const float *patch, int size, int channels) {
-    const Tape *in = &conv->in;
-    const int32_t *sources = sources_at(in, lane, 0) + corner_of(conv, slot);
+INLINE void gather_floats(const Operation *op, int lane, const Origin *origins, long count, const Chunk *chunk,
+                          long channels) {
+    const Tape *in = op->in[0];
+    const float *values = value_at(in, lane, 0);
+    long width = in->width;
+    long line_floats = op->window.width * channels;
+    for (long i = 0; i < count; i++) {
+        Patch patch = patch_at(op, origins[i]);
+        const int32_t *sources = sources_at(in, lane, origins[i].step);
+        float *row = chunk->patches + i * chunk->pitch;
+        if (patch.is_cut) clear(row, chunk->size);
+        else clear(row + chunk->size - GRAIN, GRAIN);
+        for (long dy = patch.ys.first; dy < patch.ys.end; dy++)
+            for (long dx = patch.xs.first; dx < patch.xs.end; dx++) {
+                const float *from = values + sources[(patch.y + dy) * width + patch.x + dx] * channels;
+                float *to = row + dy * line_floats + dx * channels;
+                for (long c = 0; c < channels; c += WIDTH) VEC(to + c) = load(from + c, channels - c);
+            }
+    }
+}
+
+INLINE void scatter_floats(const Operation *op, int lane, const Origin *origins, long count, const Chunk *chunk,
+                           long channels) {
+    const Tape *in = op->in[0];
     float *grads = grad_at(in, lane, 0);
-    for (int y = 0, pitch = in->width; y < size; y++, sources += pitch)
-        for (int x = 0; x < size; x++, patch += channels) add(grads + (long)sources[x] * channels, patch, channels);
+    long width = in->width;
+    long line_floats = op->window.width * channels;
+    for (long i = 0; i < count; i++) {
+        Patch patch = patch_at(op, origins[i]);
+        const int32_t *sources = sources_at(in, lane, origins[i].step);
+        const float *row = chunk->patches + i * chunk->pitch;
+        for (long dy = patch.ys.first; dy < patch.ys.end; dy++)
+            for (long dx = patch.xs.first; dx < patch.xs.end; dx++) {
+                float *to = grads + sources[(patch.y + dy) * width + patch.x + dx] * channels;
+                add(to, row + dy * line_floats + dx * channels, channels);
+            }
+    }
 }
 
-/* With the sizes of the paper's two layers as constants, these short loops unroll. */
-#define SIZED(function, conv, ...) \
-    if (conv->size == 8 && conv->in.channels == 4) function(conv, __VA_ARGS__, 8, 4); \
-    else if (conv->size == 4 && conv->in.channels == 16) function(conv, __VA_ARGS__, 4, 16); \
-    else function(conv, __VA_ARGS__, conv->size, conv->in.channels)
+/* Write the patches of some fresh rows to a chunk. With the usual numbers of channels as constants, the loops unroll.
+ */
+static void gather(const Operation *op, int lane, const Origin *origins, long count, Chunk chunk) {
+    long channels = op->in[0]->channels;
+    if (op->in[0]->lines) gather_bytes(op, lane, origins, count, &chunk);
+    else if (channels == 16) gather_floats(op, lane, origins, count, &chunk, 16);
+    else if (channels == 32) gather_floats(op, lane, origins, count, &chunk, 32);
+    else if (channels == 64) gather_floats(op, lane, origins, count, &chunk, 64);
+    else gather_floats(op, lane, origins, count, &chunk, channels);
+}
 
-static void gather(const Layer *conv, int lane, int slot, float *patch) { SIZED(gather_sized, conv, lane, slot, patch); }
-static void scatter(const Layer *conv, int lane, int slot, const float *patch) { SIZED(scatter_sized, conv, lane, slot, patch); }
+/* Add the gradients of a chunk's patches to the input's. */
+static void scatter(const Operation *op, int lane, const Origin *origins, long count, Chunk chunk) {
+    long channels = op->in[0]->channels;
+    if (channels == 16) scatter_floats(op, lane, origins, count, &chunk, 16);
+    else if (channels == 32) scatter_floats(op, lane, origins, count, &chunk, 32);
+    else if (channels == 64) scatter_floats(op, lane, origins, count, &chunk, 64);
+    else scatter_floats(op, lane, origins, count, &chunk, channels);
+}
 
-static int conv_forward(const Layer *conv, int step) {
-    const Tape *in = &conv->in, *out = &conv->out;
-    int length = conv->size * conv->size * in->channels, channels = out->channels;
-    float *patches = allocate(sizeof(float) * (CHUNK * (length + channels) + positions(out)));
-    if (!patches) return 0;
-    float *sums = patches + CHUNK * length;
-    int32_t *fresh = (int32_t *)(sums + CHUNK * channels);
+/* Bytes are gathered as whole numbers, and the weights are scaled in their place. */
+INLINE float unit_of(const Tape *in) { return in->lines ? in->unit : 1; }
 
-    for (int lane = 0; lane < in->lanes; lane++) {
-        int total = find_fresh(conv, lane, step, fresh);
-        for (int first = 0; first < total; first += CHUNK) {
-            int count = min(CHUNK, total - first);
-            for (int i = 0; i < count; i++) {
-                gather(conv, lane, fresh[first + i], patches + i * length);
-                copy(sums + i * channels, conv->bias, channels);
+static void write_outputs(const Operation *op, const Chunk *chunk, const float *filters, float **outputs, long count) {
+    const float *bias = op->bias.values;
+    long channels = op->out.channels;
+    multiply(chunk->sums, chunk->outputs, chunk->patches, chunk->pitch, filters, count, chunk->size, chunk->outputs);
+    for (long c = 0; c < channels; c += WIDTH) {
+        vec offset = bias ? load(bias + c, channels - c) : (vec){0};
+        const float *sums = chunk->sums + c;
+        for (long i = 0, pitch = chunk->outputs; i < count; i++)
+            store(outputs[i] + c, VEC(sums + i * pitch) + offset, channels - c);
+    }
+}
+
+static void conv_forward(const Operation *op, const Span *span) {
+    const Tape *out = &op->out;
+    Filters filters = take_filters(&(Arena){(uintptr_t)op->memory}, op);
+    Chunk chunk = take_chunk(&(Arena){(uintptr_t)span->scratch}, op);
+    if (span->first_step == 0)
+        pack(filters.plain, op->weight.values, patch_size(op), out->channels, unit_of(op->in[0]));
+    find_fresh(op, span);
+
+    float *outputs[FORWARD_CHUNK];
+    long held = 0;  // a chunk is filled from several lanes, each of which may have few fresh patches
+    for (int lane = span->first_lane; lane < span->end_lane; lane++)
+        for (Range rows = fresh_rows(out, lane, span); rows.first < rows.end;) {
+            long count = min(FORWARD_CHUNK - held, rows.end - rows.first);
+            Chunk rest = chunk;
+            rest.patches += held * chunk.pitch;
+            gather(op, lane, origin_at(out, lane, rows.first), count, rest);
+            for (long i = 0; i < count; i++) outputs[held++] = value_at(out, lane, rows.first++);
+            if (held < FORWARD_CHUNK) continue;
+            write_outputs(op, &chunk, filters.plain, outputs, held);
+            held = 0;
+        }
+    if (held) write_outputs(op, &chunk, filters.plain, outputs, held);
+}
+
+/* Copy some rows' deltas to the chunk, and add them to the bias's gradient. */
+static void take_deltas(const Operation *op, const Chunk *chunk, const float *deltas, long count, float *bias_grads) {
+    long channels = op->out.channels;
+    long pitch = chunk->outputs;
+    for (long c = 0; c < pitch; c += WIDTH) {
+        float *plain = chunk->sums + c;
+        vec sum = {0};
+        for (long i = 0; i < count; i++) {
+            vec delta = c < channels ? load(deltas + i * channels + c, channels - c) : (vec){0};
+            VEC(plain + i * pitch) = delta;
+            sum += delta;
+        }
+        if (bias_grads && c < channels) add_to(bias_grads + c, sum, channels - c);
+    }
+}
+
+static void conv_backward(const Operation *op, const Span *span) {
+    const Tape *in = op->in[0];
+    const Tape *out = &op->out;
+    Filters filters = take_filters(&(Arena){(uintptr_t)op->memory}, op);
+    Chunk chunk = take_chunk(&(Arena){(uintptr_t)span->scratch}, op);
+    if (in->grads && span->first_lane == 0 && span->end_step == span->steps)
+        pack_transposed(filters.transposed, op->weight.values, out->channels, out->channels, patch_size(op));
+
+    for (int lane = span->first_lane; lane < span->end_lane; lane++) {
+        Range rows = fresh_rows(out, lane, span);
+        float *bias_grads = op->bias.grads ? grads_of(&op->bias, lane, span) : NULL;
+        for (long row = rows.first; row < rows.end; row += BACKWARD_CHUNK) {
+            long count = min(BACKWARD_CHUNK, rows.end - row);
+            take_deltas(op, &chunk, grad_at(out, lane, row), count, bias_grads);
+            if (op->weight.grads) {
+                gather(op, lane, origin_at(out, lane, row), count, chunk);
+                multiply_transposed(chunk.filter_grads, chunk.pitch, row > rows.first, chunk.sums, chunk.outputs,
+                                    chunk.patches, chunk.pitch, count, chunk.size);
             }
-            matmul(sums, patches, length, 1, conv->weights, count, length, channels);
-            for (int i = 0; i < count; i++) {
-                float *value = value_at(out, lane, fresh[first + i]), *grad = grad_at(out, lane, fresh[first + i]);
-                for (int c = 0; c < channels; c++) value[c] = relu(sums[i * channels + c]), grad[c] = 0;
+            if (in->grads) {
+                multiply(chunk.patches, chunk.pitch, chunk.sums, chunk.outputs, filters.transposed, count,
+                         chunk.outputs, chunk.size);
+                scatter(op, lane, origin_at(out, lane, row), count, chunk);
             }
         }
+        if (op->weight.grads && rows.first < rows.end)
+            add_transposed(grads_of(&op->weight, lane, span), chunk.filter_grads, chunk.pitch, patch_size(op),
+                           out->channels, unit_of(in));
     }
-    free(patches);
-    return 1;
-}
-
-INLINE void transpose(float *restrict to, const float *restrict from, int rows, int columns) {
-    for (int first = 0; first < rows; first += CHUNK)  // a band at a time, so that both sides stay in the cache
-        for (int column = 0; column < columns; column++)
-            for (int row = first; row < min(first + CHUNK, rows); row++) to[column * rows + row] = from[row * columns + column];
-}
-
-/* Pass a slot's gradient through the ReLU. Return whether anything is left of it. */
-INLINE int gate(float *restrict deltas, const float *value, const float *grad, int channels) {
-    int any = 0;
-    for (int c = 0; c < channels; c++) {
-        float passed = grad[c];
-        deltas[c] = value[c] > 0 ? passed : 0;
-        any |= deltas[c] != 0;
-    }
-    return any;
-}
-
-/* List the rows whose factors are not zero. */
-INLINE int nonzero_terms(Term *terms, const float *rows, int length, const float *factors, int stride, int count) {
-    int used = 0;
-    for (int i = 0; i < count; i++) {
-        terms[used] = (Term){rows + i * length, factors[i * stride]};
-        used += factors[i * stride] != 0;
-    }
-    return used;
-}
-
-/* Write each lane's gradient of the weights and the bias, and add the input's to its tape.
- * The ReLU has zeroed most deltas, so both products go channel by channel, and leave those out. */
-static int conv_backward(const Layer *conv, int steps) {
-    const Tape *in = &conv->in, *out = &conv->out;
-    int length = conv->size * conv->size * in->channels, channels = out->channels;
-    float *patches = allocate(sizeof(float) * (CHUNK * (length + channels) + 2 * length * channels));
-    Term *terms = allocate(sizeof(Term) * (CHUNK + channels));
-    if (!patches || !terms) return free(patches), free(terms), 0;
-    float *deltas = patches + CHUNK * length;
-    float *filters = deltas + CHUNK * channels, *filter_grads = filters + length * channels;  // [channels][length]
-    memset(conv->bias_grads, 0, sizeof(float) * in->lanes * channels);
-    if (in->grads) transpose(filters, conv->weights, length, channels);
-
-    for (int lane = 0; lane < in->lanes; lane++) {
-        const int32_t *sources = sources_at(out, lane, 0);
-        memset(filter_grads, 0, sizeof(float) * length * channels);
-        for (int slot = 0, end = steps * positions(out); slot < end;) {
-            int32_t fresh[CHUNK], count = 0;
-            for (; slot < end && count < CHUNK; slot++) fresh[count] = slot, count += sources[slot] == slot;
-            for (int i = 0; i < count; i++) {
-                float *delta = deltas + i * channels;
-                if (!gate(delta, value_at(out, lane, fresh[i]), grad_at(out, lane, fresh[i]), channels)) continue;
-                add(conv->bias_grads + lane * channels, delta, channels);
-                gather(conv, lane, fresh[i], patches + i * length);
-            }
-            for (int c = 0; c < channels; c++) {
-                int used = nonzero_terms(terms, patches, length, deltas + c, channels, count);
-                if (used) accumulate(filter_grads + c * length, terms, used, length);
-            }
-            for (int i = 0; in->grads && i < count; i++) {
-                int used = nonzero_terms(terms, filters, length, deltas + i * channels, 1, channels);
-                if (!used) continue;
-                combine(patches, NULL, terms, used, length);
-                scatter(conv, lane, fresh[i], patches);
-            }
-        }
-        transpose(conv->weight_grads + (long)lane * length * channels, filter_grads, channels, length);
-    }
-    free(patches), free(terms);
-    return 1;
-}
-
-static int conv_update(const Layer *conv, const Rule *rule, const Parameter *weights, const Parameter *bias, int steps) {
-    apply_grads(rule, weights, conv->weight_grads, weight_count(conv));
-    apply_grads(rule, bias, conv->bias_grads, conv->out.channels);
-    return 1;
 }

@@ -1,184 +1,174 @@
-/* A fully connected layer that reads only the inputs that changed, and never builds its weights' gradient. */
+/* A fully connected layer's forward kernel. It reads only the weights of inputs that have changed and are not zero.
+ *
+ * The weight is [inputs][outputs]. An image's values count position by position, or if the first constant is 1, channel
+ * by channel, which is how torch flattens it. The operation's memory holds the sums before the activation.
+ */
 #pragma once
-#include "rmsprop.h"
+#include "packing.h"
 
-/* Each step's sums are the previous step's plus the rows of the inputs that changed. */
-static int dense_forward(const Layer *dense, int step) {
-    const Tape *in = &dense->in, *out = &dense->out;
-    int width = out->channels;
-    long count = positions(in), lane_stride = (long)out->steps * width;
-    Term *terms = allocate(sizeof(Term) * in->channels);
-    if (!terms) return 0;
-    float *sums = dense->sums + step * width;
-    // An input that is one vector changes whole, and its differences would only gather rounding errors.
-    int from_last_step = step > 0 && count > 1;
-    for (int lane = 0; lane < in->lanes; lane++)
-        copy(sums + lane * lane_stride, from_last_step ? sums + lane * lane_stride - width : dense->bias, width);
+enum { BLOCK = 64 };  // channels that are taken at a time, with a bit for each
 
-    for (long position = 0; position < count; position++)  // outermost, so that the lanes share its rows in the cache
-        for (int lane = 0; lane < in->lanes; lane++) {
-            const int32_t *source = sources_at(in, lane, step) + position;
-            if (from_last_step && source[0] == source[-count]) continue;
-            const float *now = value_at(in, lane, source[0]);
-            const float *before = from_last_step ? value_at(in, lane, source[-count]) : NULL;
-            int used = 0;
-            for (int c = 0; c < in->channels; c++) {
-                float change = before ? now[c] - before[c] : now[c];
-                terms[used] = (Term){dense->weights + (c * count + position) * width, change};
-                used += change != 0;
-            }
-            combine(sums + lane * lane_stride, sums + lane * lane_stride, terms, used, width);
-        }
-
-    for (int lane = 0; lane < in->lanes; lane++, sums += lane_stride) {
-        float *value = value_at(out, lane, step), *grad = grad_at(out, lane, step);
-        for (int i = 0; i < width; i++) value[i] = dense->relu ? relu(sums[i]) : sums[i], grad[i] = 0;
-        *sources_at(out, lane, step) = step;
-    }
-    free(terms);
-    return 1;
+/* Where the weights of one value of the input begin. */
+INLINE long weights_at(const Operation *op, long position, long channel) {
+    const Tape *in = op->in[0];
+    long input = op->constants[0] ? channel * positions(in) + position : position * in->channels + channel;
+    return input * op->out.channels;
 }
 
-/* Consecutive steps in which an input position kept its value. They share one product, with their deltas' sum. */
+INLINE long channel_pitch(const Operation *op) { return weights_at(op, 0, 1); }
+
+INLINE float *sums_at(const Operation *op, int lane, int step) {
+    return (float *)op->memory + ((long)lane * op->out.steps + step) * padded(op->out.channels);
+}
+
+/* How a block of one position's channels has changed, in up to TILE_ROWS lanes or steps. */
 typedef struct {
-    const float *value, *delta;
-    int32_t slot;
-} Run;
+    float by[TILE_ROWS][BLOCK];
+    uint64_t nonzero[TILE_ROWS];
+    float *sums[TILE_ROWS];
+    const float *weights;
+    uint64_t any;
+    int count;
+} Changes;
 
-/* Split a lane's steps into runs. `spare` has room for `steps` sums. */
-INLINE int find_runs(const Tape *in, const Tape *out, int lane, long position, int steps, Run *runs, float *spare) {
-    int count = 0, width = out->channels;
-    for (int step = 0; step < steps; step++) {
-        int32_t slot = sources_at(in, lane, step)[position];
-        const float *delta = grad_at(out, lane, step);
-        if (count == 0 || runs[count - 1].slot != slot) {
-            runs[count++] = (Run){value_at(in, lane, slot), delta, slot};
-        } else {
-            float *sum = spare + (count - 1) * width;
-            combine(sum, runs[count - 1].delta, &(Term){delta, 1}, 1, width);
-            runs[count - 1].delta = sum;
-        }
+/* The lines of the weights that the next changes will read. Asking for one at a time hides the wait for them. */
+typedef struct {
+    const float *weights, *line, *end_of_row;
+    uint64_t rows;
+    long pitch, width;
+} Upcoming;
+
+INLINE void prefetch_next(Upcoming *upcoming) {
+    if (upcoming->line >= upcoming->end_of_row) {
+        if (!upcoming->rows) return;
+        upcoming->line = upcoming->weights + __builtin_ctzll(upcoming->rows) * upcoming->pitch;
+        upcoming->end_of_row = upcoming->line + upcoming->width;
+        upcoming->rows &= upcoming->rows - 1;
     }
-    return count;
+    for (int i = 0; i < 4; i++) __builtin_prefetch(upcoming->line + 16 * i, 0, 2);
+    upcoming->line += 64;
 }
 
-/* The squared norm of the sum of x_t d_t^T is the sum of (x_t . x_u)(d_t . d_u) over all pairs of steps. */
-static double square_norm(const Tape *in, const Tape *out, int lane, int steps, float *inputs) {
-    long count = positions(in), length = count * in->channels;
-    const int32_t *sources = sources_at(in, lane, 0);
-    for (long slot = 0; slot < steps * count; slot++)
-        copy(inputs + slot * in->channels, value_at(in, lane, sources[slot]), in->channels);
-    double total = 0;
-    for (int t = 0; t < steps; t++)
-        for (int u = 0; u <= t; u++)
-            total += (u == t ? 1.0 : 2.0) * dot(inputs + t * length, inputs + u * length, length) *
-                     dot(grad_at(out, lane, t), grad_at(out, lane, u), out->channels);
-    return total < 0 ? 0 : total;
-}
-
-/* Pass the output's gradient through the ReLU in place, write each lane's gradient of the bias and the squared norm
- * of the weights', and add the input's to its tape, except where a ReLU below will discard it. */
-static int dense_backward(const Layer *dense, int steps) {
-    const Tape *in = &dense->in, *out = &dense->out;
-    int width = out->channels;
-    long count = positions(in), longest = count * in->channels > width ? count * in->channels : width;
-    float *spare = allocate(sizeof(float) * steps * longest);
-    Run *runs = allocate(sizeof(Run) * steps + sizeof(int) * in->channels);
-    if (!spare || !runs) return free(spare), free(runs), 0;
-    int *active = (int *)(runs + steps);
-
-    memset(dense->bias_grads, 0, sizeof(float) * in->lanes * width);
-    for (int lane = 0; lane < in->lanes; lane++) {
-        for (int step = 0; step < steps; step++) {
-            float *delta = grad_at(out, lane, step), *value = value_at(out, lane, step);
-            if (dense->relu)
-                for (int i = 0; i < width; i++) {
-                    float passed = delta[i];
-                    delta[i] = value[i] > 0 ? passed : 0;
-                }
-            add(dense->bias_grads + lane * width, delta, width);
+/* Some columns of some rows of the changes, times the weights of the channels in `nonzero`. */
+INLINE void add_changes(const Changes *changes, int first, int rows, uint64_t nonzero, long column, int vectors,
+                        long left, Upcoming *upcoming) {
+    vec sums[3 * TILE_ROWS] = {{0}};
+    Upcoming ahead = *upcoming;
+    for (; nonzero; nonzero &= nonzero - 1) {
+        long c = __builtin_ctzll(nonzero);
+        const float *weights = changes->weights + c * ahead.pitch + column;
+        for (int v = 0; v < vectors; v++) {
+            vec weight = load(weights + v * WIDTH, left);
+            for (int r = 0; r < rows; r++) sums[r * vectors + v] += changes->by[first + r][c] * weight;
         }
-        dense->square_norms[lane] = square_norm(in, out, lane, steps, spare);
+        prefetch_next(&ahead);
     }
-
-    for (long position = 0; in->grads && position < count; position++)
-        for (int lane = 0; lane < in->lanes; lane++)
-            for (Run *run = runs, *end = runs + find_runs(in, out, lane, position, steps, runs, spare); run < end; run++) {
-                float *grad = grad_at(in, lane, run->slot);
-                int used = 0;
-                for (int c = 0; c < in->channels; c++) active[used] = c, used += !dense->relu_below | (run->value[c] > 0);
-                for (int i = 0; i < used; i++)
-                    grad[active[i]] += dot(dense->weights + (active[i] * count + position) * width, run->delta, width);
-            }
-    free(spare), free(runs);
-    return 1;
+    *upcoming = ahead;
+#pragma GCC unroll 8
+    for (int r = 0; r < rows; r++)
+        if (first + r < changes->count)
+            for (int v = 0; v < vectors; v++)
+                VEC(changes->sums[first + r] + column + v * WIDTH) += sums[r * vectors + v];
 }
 
-/* Write the weights' gradient, summed over some lanes, for an update of their sum or by another rule than RMSProp. */
-static int dense_gradient(const Layer *dense, int first_lane, int end_lane, int steps, float *grads) {
-    const Tape *in = &dense->in, *out = &dense->out;
-    int width = out->channels;
-    long count = positions(in), most_runs = (long)(end_lane - first_lane) * steps;
-    float *spare = allocate(sizeof(float) * width * most_runs);
-    Run *runs = allocate((sizeof(Run) + sizeof(Term)) * most_runs);
-    if (!spare || !runs) return free(spare), free(runs), 0;
-    Term *terms = (Term *)(runs + most_runs);
-
-    for (long position = 0; position < count; position++) {
-        int found = 0;
-        for (int lane = first_lane; lane < end_lane; lane++)
-            found += find_runs(in, out, lane, position, steps, runs + found, spare + (long)found * width);
-        for (int c = 0; c < in->channels; c++) {
-            int used = 0;
-            for (const Run *run = runs; run < runs + found; run++)
-                terms[used] = (Term){run->delta, run->value[c]}, used += run->value[c] != 0;
-            combine(grads + (c * count + position) * width, NULL, terms, used, width);
-        }
-    }
-    free(spare), free(runs);
-    return 1;
+/* Each weight is loaded once for all rows, whether or not they have a zero there. */
+static void add_as_tile(const Changes *changes, Upcoming *upcoming) {
+    long width = upcoming->width;
+    long at = 0;
+    for (; at + 3 * WIDTH <= width && width - at != 4 * WIDTH; at += 3 * WIDTH)
+        add_changes(changes, 0, TILE_ROWS, changes->any, at, 3, WIDTH, upcoming);
+    for (; at + 2 * WIDTH <= width; at += 2 * WIDTH)
+        add_changes(changes, 0, TILE_ROWS, changes->any, at, 2, WIDTH, upcoming);
+    for (; at < width; at += WIDTH) add_changes(changes, 0, TILE_ROWS, changes->any, at, 1, width - at, upcoming);
 }
 
-/* One pass over the shared weights does every lane's outer product, clip and RMSProp step, a row at a time.
- * Workers that start at different positions seldom fight over a row. */
-static int dense_update(const Layer *dense, const Rule *rule, const Parameter *weights, const Parameter *bias, int steps) {
-    const Tape *in = &dense->in, *out = &dense->out;
-    int width = out->channels, lanes = in->lanes;
+static void add_row_by_row(const Changes *changes, Upcoming *upcoming) {
+    long width = upcoming->width;
+    long at = 0;
+    for (; at + 8 * WIDTH <= width; at += 8 * WIDTH)
+        for (int r = 0; r < changes->count; r++)
+            add_changes(changes, r, 1, changes->nonzero[r], at, 8, WIDTH, upcoming);
+    for (; at + 4 * WIDTH <= width; at += 4 * WIDTH)
+        for (int r = 0; r < changes->count; r++)
+            add_changes(changes, r, 1, changes->nonzero[r], at, 4, WIDTH, upcoming);
+    for (; at < width; at += WIDTH)
+        for (int r = 0; r < changes->count; r++)
+            add_changes(changes, r, 1, changes->nonzero[r], at, 1, width - at, upcoming);
+}
+
+/* Add changes to their sums, and empty them. `next` are those that will follow. */
+static void flush_changes(const Operation *op, Changes *changes, const Changes *next) {
+    long width = op->out.channels;
+    Upcoming upcoming = {.weights = next->weights, .pitch = channel_pitch(op), .width = width};
+    upcoming.rows = next->weights == changes->weights ? next->any & ~changes->any : next->any;
+    long terms = 0;
+    for (int r = 0; r < changes->count; r++) terms += __builtin_popcountll(changes->nonzero[r]);
+    // A tile multiplies twice as fast, and a narrow row by itself waits for each sum before the next.
+    long advantage = width < 4 * WIDTH ? 8 : 2;
+    if (advantage * terms > TILE_ROWS * __builtin_popcountll(changes->any)) add_as_tile(changes, &upcoming);
+    else add_row_by_row(changes, &upcoming);
+    changes->count = 0;
+    changes->any = 0;
+}
+
+/* `before` is null for zeros. */
+INLINE void note_change(Changes *changes, const float *now, const float *before, long channels, float *sums) {
+    uint64_t nonzero = 0;
+    for (long c = 0; c < channels; c += WIDTH) {
+        vec change = load(now + c, channels - c) - (before ? load(before + c, channels - c) : (vec){0});
+        VEC(changes->by[changes->count] + c) = change;
+        nonzero |= (uint64_t)nonzero_floats(change) << c;
+    }
+    changes->nonzero[changes->count] = nonzero;
+    changes->sums[changes->count] = sums;
+    changes->any |= nonzero;
+    changes->count += nonzero != 0;
+}
+
+/* Each step's sums are the last step's plus the changes. A vector changes whole, and its differences would only gather
+ * rounding errors. */
+INLINE int builds_on_last_step(const Operation *op, int step) { return step > 0 && positions(op->in[0]) > 1; }
+
+/* Leave in each step's sums only what it adds. */
+static void sum_changes(const Operation *op, const Span *span) {
+    const Tape *in = op->in[0];
     long count = positions(in);
-    float *grad = allocate(sizeof(float) * width * (1 + (long)lanes * steps)), *spare = grad + width;
-    Run *runs = allocate(sizeof(Run) * lanes * steps + sizeof(Term) * steps + sizeof(int) * lanes);
-    if (!grad || !runs) return free(grad), free(runs), 0;
-    Term *terms = (Term *)(runs + lanes * steps);
-    int *run_counts = (int *)(terms + steps);
-
+    _Alignas(64) Changes both[2] = {0};
+    int filling = 0;  // the other waits, until it is known which weights come after its own
     for (long done = 0; done < count; done++) {
-        long position = (dense->first_position + done) % count;
-        for (int lane = 0; lane < lanes; lane++)
-            run_counts[lane] = find_runs(in, out, lane, position, steps, runs + lane * steps, spare + (long)lane * steps * width);
-        for (int c = 0; c < in->channels; c++) {
-            long at = (c * count + position) * width;
-            if (c + 1 < in->channels) {
-                prefetch(weights->shared + at + count * width, width);
-                prefetch(weights->squares + at + count * width, width);
-                prefetch(weights->local + at + count * width, width);
-            }
-            float decay = 1;  // a lane whose gradient is zero here still decays the statistics
-            for (int lane = 0; lane < lanes; lane++) {
-                if (rule->scales[lane] == 0) continue;
-                decay *= rule->alpha;
-                int used = 0;
-                for (const Run *run = runs + lane * steps, *end = run + run_counts[lane]; run < end; run++)
-                    terms[used] = (Term){run->delta, run->value[c]}, used += run->value[c] != 0;
-                if (!used) continue;
-                combine(grad, NULL, terms, used, width);
-                rmsprop(rule, weights, at, width, grad, rule->scales[lane], decay);
-                decay = 1;
-            }
-            if (decay != 1) combine(weights->squares + at, NULL, &(Term){weights->squares + at, decay}, 1, width);
-            copy(weights->local + at, weights->shared + at, width);
+        // Odd steps go back the way that even ones came, and so begin with the weights that are still in the cache.
+        long position = span->first_step % 2 ? count - 1 - done : done;
+        for (long c = 0; c < in->channels; c += BLOCK) {
+            const float *weights = op->weight.values + weights_at(op, position, c);
+            for (int lane = span->first_lane; lane < span->end_lane; lane++)
+                for (int step = span->first_step; step < span->end_step; step++) {
+                    const int32_t *source = sources_at(in, lane, step) + position;
+                    int builds = builds_on_last_step(op, step);
+                    if (builds && source[0] == source[-count]) continue;
+                    if (both[filling].count == TILE_ROWS || (both[filling].count && both[filling].weights != weights)) {
+                        flush_changes(op, &both[!filling], &both[filling]);
+                        filling = !filling;
+                    }
+                    both[filling].weights = weights;
+                    const float *before = builds ? value_at(in, lane, source[-count]) + c : NULL;
+                    note_change(&both[filling], value_at(in, lane, source[0]) + c, before, min(BLOCK, in->channels - c),
+                                sums_at(op, lane, step));
+                }
         }
     }
-    apply_grads(rule, bias, dense->bias_grads, width);
-    free(grad), free(runs);
-    return 1;
+    flush_changes(op, &both[!filling], &both[filling]);
+    flush_changes(op, &both[filling], &both[!filling]);
+}
+
+static void dense_forward(const Operation *op, const Span *span) {
+    long width = op->out.channels;
+    for (int lane = span->first_lane; lane < span->end_lane; lane++)
+        clear(sums_at(op, lane, span->first_step), (span->end_step - span->first_step) * padded(width));
+    sum_changes(op, span);
+    for (int lane = span->first_lane; lane < span->end_lane; lane++)
+        for (int step = span->first_step; step < span->end_step; step++) {
+            const float *base = builds_on_last_step(op, step) ? sums_at(op, lane, step - 1) : op->bias.values;
+            if (base) add(sums_at(op, lane, step), base, width);
+            copy(value_at(&op->out, lane, step), sums_at(op, lane, step), width);
+        }
 }
