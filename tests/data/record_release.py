@@ -1,114 +1,74 @@
-"""Record `release-af11eb2/`: that release's interface, examples, a few small runs, and what `released.py` gives on it.
+"""Record `release-COMMIT/`: a few small runs and a sweep of that release, and what it makes of them.
 
-Run it with the Python of a checkout of af11eb2: CHECKOUT/.venv/bin/python tests/data/record_release.py
+Run it with the Python of a checkout of that commit: CHECKOUT/.venv/bin/python tests/data/record_release.py COMMIT
 """
 
-import contextlib
-import inspect
-import io
 import json
-import re
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-import gymnasium
-import numpy as np
-from released import CALLS, RELEASE, arguments, command, find, resume
+from released import DATA, resume
 
 import a3c
-import envs.probes  # noqa: F401 (it registers the probe tasks)
 
-PACKAGES = ("a3c", "a3c.algorithms", "a3c.engines", "a3c.models", "a3c.parity", "envs", "shared_optim")
-COMMANDS = ("train", "evaluate", "play", "plot", "sweep", "bench", "parity")
 SMALL = "--workers 0 --envs-per-worker 2 --hidden 6 --steps 600 --eval-episodes 3 --eval-device cpu"
+SOFT = "--replay-start 50 --batch-size 8"
 RUNS = {
-    "a3c-lstm": "--env CartPole-v1 --lstm --trace-updates 2",
-    "double-dqn": "--env CartPole-v1 --algorithm double-dqn --replay-start 50 --target-every 250 "
-    "--rmsprop-centered --rmsprop-momentum 0.5",
-    "impala": "--env CartPole-v1 --algorithm impala",
-    "gaussian-adam": "--env Pendulum-v1 --optimizer adam",
+    "af11eb2": {
+        "a3c-lstm": "--env CartPole-v1 --lstm --trace-updates 2",
+        "double-dqn": "--env CartPole-v1 --algorithm double-dqn --replay-start 50 --target-every 250 "
+        "--rmsprop-centered --rmsprop-momentum 0.5",
+        "impala": "--env CartPole-v1 --algorithm impala",
+        "gaussian-adam": "--env Pendulum-v1 --optimizer adam",
+    },
+    "1a22fa1": {
+        "sac": f"--env Pendulum-v1 --algorithm sac {SOFT} --tau 0.1",
+        "lac": f"--env envs.control:CartPoleCost-v0 --algorithm lac {SOFT} --alpha3 0.2",
+        "masked": "--env Taxi-v4 --action-mask auto --hidden 1 --entropy-weight 0.02",
+        "unmasked": "--env Taxi-v4 --hidden 1 --entropy-steps 300",
+    },
 }
+SWEEP = "--env Pendulum-v1 --algorithm sac --grid tau=0.1,0.2 --time-limit 1h --print-commands"
 
 
-def signatures():
-    """Map every exported name, and every public member of its class, to its arguments; to None if it takes none."""
-    names = [f"{package}:{name}" for package in PACKAGES for name in sys.modules[package].__all__]
-    found = {}
-    for name in [*names, "a3c.guard:force_single_thread"]:
-        exported = find(name)
-        is_class = inspect.isclass(exported)
-        has_no_constructor = is_class and (issubclass(exported, Exception) or getattr(exported, "_is_protocol", False))
-        found[name] = None if has_no_constructor else arguments(exported)
-        for member in members(exported) if is_class else ():
-            value = getattr(exported, member, None)
-            found[f"{name}.{member}"] = arguments(value) if inspect.isroutine(value) else None
-    return found
-
-
-def members(cls):
-    ours = [base for base in cls.__mro__ if base.__module__.partition(".")[0] in PACKAGES]
-    names = {name for base in ours for name in vars(base)}
-    if is_dataclass(cls):
-        names -= {field.name for field in fields(cls)}  # they are the constructor's arguments
-    return sorted(name for name in names if not name.startswith("_"))
-
-
-def flags(name):
-    with contextlib.redirect_stdout(io.StringIO()) as text:
-        command(name, "--help")
-    return re.findall(r"(?:^  |, (?=--no-))(--[\w-]+)", text.getvalue(), re.MULTILINE)
-
-
-def record_run(name, words, scratch):
-    line = ["python", "-m", "a3c.train", *SMALL.split(), *words.split(), "--run-dir", name]
+def python(folder, *words):
     # The log keeps the command line, which must not hold a path. So the interpreter is found through PATH.
-    subprocess.run(line, cwd=RELEASE, env={"PATH": str(Path(sys.executable).parent)}, check=True)
-    (RELEASE / name / ".lock").unlink(missing_ok=True)
-    agent = a3c.load(RELEASE / name / "latest.pt")
-    settings = tomllib.loads((RELEASE / name / "config.toml").read_text())
-    return {
-        "steps": agent.steps,
-        "scores": agent.evaluate(2, seed=5),
-        "used": [setting for setting in settings if not agent.config.why_unused(setting)],
-        "movement": rounded(resume(name, scratch / name)),
-    }
+    environment = os.environ | {"PATH": str(Path(sys.executable).parent)}
+    return subprocess.check_output(["python", *words], cwd=folder, env=environment, text=True)
 
 
-def rounded(values):
-    return [float(f"{value:.7g}") for value in np.asarray(values)]
+def record_run(release, name, words, scratch):
+    python(release, "-m", "a3c.train", *SMALL.split(), *words.split(), "--run-dir", name)
+    agent = a3c.load(release / name / "latest.pt")
+    movement = [float(f"{value:.7g}") for value in resume(release / name, scratch / name)]
+    return {"steps": agent.steps, "scores": agent.evaluate(2, seed=5), "movement": movement}
 
 
-def write(name, table):
-    """Write JSON with one line for each entry."""
-    lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in table.items()]
-    (RELEASE / name).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+def record_sweep(release):
+    """Its first trial has run, and its second has not started."""
+    lines = python(release, "-m", "a3c.sweep", *f"{SMALL} {SOFT} {SWEEP}".split(), "--run-dir", "sweep")
+    python(release, *lines.replace(f"{release}/", "").replace("'", "").splitlines()[0].split()[1:])
 
 
-def main():
-    shutil.rmtree(RELEASE, ignore_errors=True)
-    examples = Path(a3c.__file__).parent.parent / "examples"
-    shutil.copytree(examples, RELEASE / "examples", ignore=shutil.ignore_patterns("__pycache__", "*tf*.py"))
-    write("signatures.json", signatures())
-    write("calls.json", {name: rounded(call()) for name, call in CALLS.items()})
-    train_flags = flags("train")
-    own_flags = {name: [flag for flag in flags(name) if flag not in train_flags] for name in ("sweep", "bench")}
-    names = {
-        "flags": {name: flags(name) for name in COMMANDS} | own_flags,
-        "settings": [setting.name for setting in fields(a3c.Config)],
-        "switches": [setting.name for setting in fields(a3c.Config) if setting.type in (bool, bool | None)],
-        "probes": [name for name, spec in gymnasium.registry.items() if str(spec.entry_point).startswith("envs.")],
-    }
-    write("names.json", names)
+def main(commit):
+    release = DATA.resolve() / f"release-{commit}"
+    shutil.rmtree(release, ignore_errors=True)
+    release.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
-        write("runs.json", {name: record_run(name, words, Path(scratch)) for name, words in RUNS.items()})
+        runs = {name: record_run(release, name, words, Path(scratch)) for name, words in RUNS[commit].items()}
+    lines = [f"{json.dumps(name)}: {json.dumps(run)}" for name, run in runs.items()]
+    (release / "runs.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    if commit != "af11eb2":  # sweep-format-1 is from that one
+        record_sweep(release)
+    for lock in release.rglob(".lock"):
+        lock.unlink()
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])
