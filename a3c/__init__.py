@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from a3c.api import Result, load, run
-    from a3c.config import Config
     from a3c.errors import BadInput, RunFailed
     from a3c.evaluation.agent import Agent
+    from a3c.resolving import Config
 
 __all__ = ["Agent", "BadInput", "Config", "Result", "RunFailed", "load", "run"]
-_HOMES = {"Agent": "evaluation.agent", "BadInput": "errors", "RunFailed": "errors", "Config": "config"}
+_HOMES = {"Agent": "evaluation.agent", "BadInput": "errors", "RunFailed": "errors", "Config": "resolving"}
 
 
 def __getattr__(name: str) -> Any:

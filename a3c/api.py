@@ -5,17 +5,18 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from a3c.config import Config
-from a3c.config.values import split_call
+from a3c.config.literals import split_call
 from a3c.envs_clash import path_without_other_envs
 from a3c.errors import RunFailed
 from a3c.guard import cpus_before_binding
+from a3c.resolving import Config
 from a3c.supervisor.result import Result
 from a3c.tasks.registration import registration_of
 from a3c.user_code import import_named
@@ -48,14 +49,14 @@ def run(
     if on_report is not None and not callable(on_report):
         raise TypeError(f"on_report must be a function, not a {type(on_report).__name__}")
     code: dict[str, Any] = {"env_fn": env_fn, "model_fn": model_fn, "main": _objects_of_main(config) or None}
-    if not env_fn and "env_fn" not in config.code:
+    if "env" in config.named and not env_fn and "env_fn" not in config.code:
         code["env_spec"] = registration_of(config.env)
-    given = Config(**config.given | {name: value for name, value in code.items() if value is not None}).given
+    config = replace(config, **{name: value for name, value in code.items() if value is not None})
 
     failure = None
     with _supervisor(quiet) as connection:
         connection.send((sys.path, cpus_before_binding(), on_report is not None))
-        connection.send(given)  # apart, since reading it takes that path
+        connection.send(config)  # apart, since reading it takes that path
         while isinstance(outcome := connection.recv(), dict):
             try:
                 verdict = on_report(outcome) if on_report else None
@@ -86,8 +87,9 @@ def load(agent: str | Path, **changes: Any) -> "Agent":
 
 def _objects_of_main(config: Config) -> dict[str, Any]:
     """Return what the settings name in `__main__`, which is another module in every other process."""
-    calls = [*config.wrappers, *config.train_wrappers, config.model, config.algorithm, config.extra_loss or ""]
-    names = [split_call(call).name for call in calls if call.startswith("__main__:")]
+    calls = [call for name in ("wrappers", "train_wrappers") for call in config.named.get(name, ())]
+    calls += [config.named.get(name) or "" for name in ("model", "algorithm", "extra_loss")]
+    names = [split_call(call)[0] for call in calls if call.startswith("__main__:")]
     return {name: import_named(name) for name in names}
 
 

@@ -7,12 +7,17 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from a3c.cli import Arguments, run_command
-from a3c.cli.tables import table
-from a3c.config import Config, flag, values
+from a3c.arguments import Arguments
+from a3c.cli.command import run_command
+from a3c.config import Settings
+from a3c.config.values import Seconds, parser
 from a3c.errors import BadInput
+from a3c.resolving import Config
+from a3c.tables import table
+from a3c.wording import flag
 
-_OWN_SETTINGS = ("run_dir", "resume", "resume_if_exists", "time_limit", "target_score", "report_every")
+_DEFAULTS = {"env": "Pong", "eval_every": 0}
+_SET_HERE = ("run_dir", "resume", "resume_if_exists", "time_limit", "target_score", "report_every")
 _REPORTS = 6  # the first one ends the warm-up
 
 
@@ -21,32 +26,32 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _bench(words: Sequence[str] | None) -> None:
-    from a3c.cli.flags import add_settings, given_settings
+    from a3c.cli.flags import parse_with_settings
     from a3c.supervisor.machine import cpu_name, inspect_machine
 
     arguments = Arguments("bench", __doc__, usage="%(prog)s [--env ID] [--workers N] [--seconds T] [--json] ...")
-    arguments.add_value("--seconds", values.duration(), "the length of each measurement [10]", 10.0)
+    arguments.add_value("--seconds", parser(Seconds), "the length of each measurement [10]", 10.0)
     arguments.add_argument("--json", action="store_true", help="print the rows as JSON")
-    add_settings(arguments)
-    options, problems = arguments.parse(words)
-    problems += [f"bench sets {flag(name)} itself" for name in _OWN_SETTINGS if name in options]
-    problems += ["--seconds must be 1 or more"] if options.seconds < 1 else []
-    given = {"env": "Pong", "eval_every": 0} | given_settings(options, problems)
-    config = Config(**given)
-    most = min(inspect_machine().usable_cores, config.actor_learners) if config.workers is None else config.workers
+    asked = parse_with_settings(arguments, words, _DEFAULTS)
+    options = asked.options
+    asked.problems.extend(f"bench sets {flag(name)} itself" for name in _SET_HERE if name in asked.flags)
+    asked.problems.extend(["--seconds must be 1 or more"] if options.seconds < 1 else [])
+    config = asked.config(**_DEFAULTS)
+    guess = config.first_guess()
+    most = min(inspect_machine().usable_cores, guess.actor_learners) if guess.workers is None else guess.workers
     if not most:
         raise BadInput("bench measures worker processes: --workers must be 1 or more")
 
     print(f"{config.env}, recipe {config.recipe}, on {cpu_name()}", file=sys.stderr)
     rows: list[dict[str, Any]] = []
     for workers in sorted({most, *(2**power for power in range(most.bit_length()))}):
-        rows.append(_measure(given | {"workers": workers}, options))
+        rows.append(_measure(Config(**vars(config), workers=workers), options))
         emulator = f"; emulator: {rows[-1]['emulator']}" if rows[-1]["emulator"] else ""
         print(f"measured with --workers {workers}; engine: {rows[-1]['engine']}{emulator}", file=sys.stderr)
     print(json.dumps(rows) if options.json else table([_cells(row, rows[0]) for row in rows], numbers_only=True))
 
 
-def _measure(given: dict[str, Any], options: argparse.Namespace) -> dict[str, Any]:
+def _measure(config: Config, options: argparse.Namespace) -> dict[str, Any]:
     from a3c.api import run
     from a3c.store.files import read_rows
     from a3c.supervisor.speed import speed_of_run
@@ -54,17 +59,17 @@ def _measure(given: dict[str, Any], options: argparse.Namespace) -> dict[str, An
     period = options.seconds / (_REPORTS - 1)
     with tempfile.TemporaryDirectory() as folder:
         timing = {"time_limit": (_REPORTS + 0.5) * period, "report_every": period, "final_eval_limit": 0}
-        config = Config(**given | timing | {"run_dir": folder, "steps": 10**12})
+        config = Config(**vars(config), **timing, run_dir=folder, steps=10**12)
         # Half before and half after, since a shared machine's speed drifts.
-        before = _emulators_alone(config, options.seconds / 2)
+        before = _emulators_alone(config.first_guess(), options.seconds / 2)
         run_dir = run(config, quiet=True).run_dir
-        after = _emulators_alone(config, options.seconds / 2)
+        after = _emulators_alone(config.first_guess(), options.seconds / 2)
         speed = speed_of_run(run_dir)
         launch = next(read_rows(run_dir / "launches.jsonl"))
     alone = {name: (before[name] + after[name]) / 2 for name in before}
     ceiling = alone.get(launch["emulator"])
     return {
-        "workers": given["workers"],
+        "workers": config.workers,
         "lanes": sum(launch["lanes"]),
         "engine": launch["engine_detail"],
         "emulator": launch["emulator"],
@@ -76,7 +81,7 @@ def _measure(given: dict[str, Any], options: argparse.Namespace) -> dict[str, An
     }
 
 
-def _emulators_alone(config: Config, seconds: float) -> dict[str, float]:
+def _emulators_alone(config: Settings, seconds: float) -> dict[str, float]:
     """Return the steps per second of each emulator that can play the game."""
     from a3c.supervisor.speed import emulator_ceiling
     from envs.atari.emulators import choose_emulator

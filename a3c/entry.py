@@ -5,9 +5,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Mapping
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from a3c.errors import BadInput, RunFailed
 from a3c.process_setup import dedicated_process, forgive_closed_output, leave_despite_threads
@@ -17,20 +16,26 @@ from a3c.supervisor.result import Result
 
 if TYPE_CHECKING:
     from a3c.processes.child import Cluster
+    from a3c.resolving import Config
     from a3c.supervisor.supervisor import Listener
 
 
-def train(given: Mapping[str, Any], stop: StopRequest, listener: "Listener | None" = None) -> Result:
-    forgive_closed_output()
-    if given.get("workers") != 0:
-        try:
+def start_forkserver(workers: object) -> None:
+    """Call it before torch loads, so that the server's imports run alongside this process's."""
+    try:
+        if str(workers) != "0":
             ensure_forkserver()
-        except OSError as error:
-            raise BadInput(f"cannot start processes here ({error}): check `ulimit -a`, or use --workers 0") from None
+    except OSError as error:
+        raise BadInput(f"cannot start processes here ({error}): check `ulimit -a`, or use --workers 0") from None
+
+
+def train(config: "Config", stop: StopRequest, listener: "Listener | None" = None) -> Result:
+    forgive_closed_output()
+    start_forkserver(config.named.get("workers"))
     from a3c.supervisor.launch import prepare
     from a3c.supervisor.supervisor import Supervisor
 
-    return Supervisor(prepare(given, _join_cluster), stop, listener).run()
+    return Supervisor(prepare(config, _join_cluster), stop, listener).run()
 
 
 def _join_cluster(address: str) -> "Cluster":
@@ -80,10 +85,10 @@ def serve(descriptor: int) -> None:
     leave_despite_threads(0, first_threads)
 
 
-def _without_stock_registration(given: dict[str, Any]) -> dict[str, Any]:
+def _without_stock_registration(config: "Config") -> "Config":
     """Drop the caller's entry for the task if this interpreter has the same, so that a command can resume the run."""
     from a3c.tasks.registration import registration_of
 
-    if "env_spec" in given and given["env_spec"].description == repr(registration_of(given["env"])):
-        del given["env_spec"]
-    return given
+    if "env_spec" in config.code and config.code["env_spec"].description == repr(registration_of(config.env)):
+        del config.code["env_spec"]
+    return config

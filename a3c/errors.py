@@ -1,6 +1,10 @@
 """The two ways in which a command fails with a message instead of a traceback."""
 
 import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+Parser = Callable[[Any], Any]  # it raises ValueError saying what fits, or Ambiguous
 
 
 class BadInput(ValueError):
@@ -18,6 +22,21 @@ class BadInput(ValueError):
 
 class RunFailed(RuntimeError):
     """A run could not go on. Exit status 1."""
+
+
+class Ambiguous(Exception):
+    """A value has two readings. The message goes on from "could mean", names both, and says how to write each."""
+
+
+def read_value(flag: str, value: object, parse: Parser) -> Any:
+    """Parse the value of a flag, or raise BadInput with a message that names both."""
+    try:
+        return parse(value)
+    except ValueError as expected:
+        found = "but it has no value" if value is True else f"not {value!r:.80}"
+        raise BadInput(f"{flag} must be {expected}, {found}") from None
+    except Ambiguous as readings:
+        raise BadInput(f"{flag} {value!s:.80} could mean {readings}") from None
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -8,10 +8,12 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from a3c.cli import Arguments, run_command
+from a3c.arguments import Arguments
 from a3c.cli.agent_flags import add_agent, load_agent
+from a3c.cli.command import run_command
 from a3c.cli.disturbance_flags import add_disturbances, disturbance_in, report_robustness
-from a3c.config import values
+from a3c.config import Settings
+from a3c.config.values import Device, parser
 from a3c.wording import score_text
 
 _PROCESS_BYTES = 256 * 2**20
@@ -25,12 +27,14 @@ def main(words: Sequence[str] | None = None) -> int:
 def _parse(words: Sequence[str] | None) -> argparse.Namespace:
     arguments = Arguments("evaluate", __doc__)
     add_agent(arguments)
-    arguments.add_value("--episodes", values.count(1, 10**6), "games to play [30]", 30)
-    arguments.add_value("--seed", values.count(0, 2**53), "names the games; evals.jsonl has each evaluation's [0]", 0)
-    arguments.add_value("--device", values.device, "auto (CUDA, else the CPU), cpu, cuda or cuda:N [auto]", "auto")
+    arguments.add_value("--episodes", parser(int, "[1, 1e6]"), "games to play [30]", 30)
+    arguments.add_value(
+        "--seed", Settings.declared["seed"].parse, "names the games; evals.jsonl has each evaluation's [0]", 0
+    )
+    arguments.add_value("--device", parser(Device), "auto (CUDA, else the CPU), cpu, cuda or cuda:N [auto]", "auto")
     arguments.add_argument("--json", action="store_true", help="print the result as JSON")
     add_disturbances(arguments)
-    return arguments.parse_strictly(words)
+    return arguments.parse(words)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -51,7 +55,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):  # what the task prints is no result
         agent = load_agent(options)
     task = agent.spec.pipeline
-    greedy = agent.config.eval_greedy if options.greedy is None else options.greedy
+    greedy = agent.settings.eval_greedy if options.greedy is None else options.greedy
     print(f"task      {task}", file=sys.stderr)
     if agent.emulator:
         print(f"emulator  {agent.emulator.reason}", file=sys.stderr)
@@ -61,7 +65,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     )
 
     with contextlib.redirect_stdout(sys.stderr):
-        results = play(agent, agent.config)
+        results = play(agent, agent.settings)
     scores = results.scores
     mean, deviation = statistics.fmean(scores), statistics.pstdev(scores)
     if options.json:

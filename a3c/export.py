@@ -4,10 +4,10 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from a3c.cli import Arguments, check_output, run_command
+from a3c.arguments import Arguments
 from a3c.cli.agent_flags import add_agent, load_agent
-from a3c.cli.command import writing
-from a3c.config import values
+from a3c.cli.command import check_output, run_command, writing
+from a3c.config.values import PathName, parser
 from a3c.errors import BadInput, require_extra
 from a3c.store.files import replace_file
 
@@ -19,8 +19,8 @@ def main(words: Sequence[str] | None = None) -> int:
 def _parse(words: Sequence[str] | None) -> argparse.Namespace:
     arguments = Arguments("export", __doc__)
     add_agent(arguments)
-    arguments.add_value("--out", values.path, "the .onnx file to write [agent.onnx]", "agent.onnx", metavar="FILE")
-    return arguments.parse_strictly(words)
+    arguments.add_value("--out", parser(PathName), "the .onnx file to write [agent.onnx]", "agent.onnx", metavar="FILE")
+    return arguments.parse(words)
 
 
 def _export(options: argparse.Namespace) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from a3c.cli import Arguments, check_output, run_command
+from a3c.arguments import Arguments
 from a3c.cli.agent_flags import add_agent, load_agent
-from a3c.cli.command import writing
-from a3c.config import values
+from a3c.cli.command import check_output, run_command, writing
+from a3c.config import Settings
+from a3c.config.values import PathName, Seconds, parser
 from a3c.errors import BadInput, require_extra
 from a3c.store.files import replace_file
 
@@ -24,11 +25,11 @@ def main(words: Sequence[str] | None = None) -> int:
 def _parse(words: Sequence[str] | None) -> argparse.Namespace:
     arguments = Arguments("play", __doc__)
     add_agent(arguments)
-    arguments.add_value("--video", values.path, "the .mp4 or .gif to write [a new AGENT.mp4]", metavar="FILE")
-    arguments.add_value("--seed", values.count(0, 2**53), "names the game [0]", 0)
-    arguments.add_value("--length", values.duration(), "cut the video, and the game, at this length [5m]", 300.0)
-    arguments.add_value("--speed", values.count(1, 100), "show every Nth step [1]", 1)
-    return arguments.parse_strictly(words)
+    arguments.add_value("--video", parser(PathName), "the .mp4 or .gif to write [a new AGENT.mp4]", metavar="FILE")
+    arguments.add_value("--seed", Settings.declared["seed"].parse, "names the game [0]", 0)
+    arguments.add_value("--length", parser(Seconds), "cut the video, and the game, at this length [5m]", 300.0)
+    arguments.add_value("--speed", parser(int, "[1, 100]"), "show every Nth step [1]", 1)
+    return arguments.parse(words)
 
 
 def _play(options: argparse.Namespace) -> None:

@@ -3,14 +3,15 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from a3c.cli import Arguments, check_output, run_command
-from a3c.cli.command import writing
-from a3c.cli.tables import csv_bytes
-from a3c.config import SETTINGS, canonical, flag, values
+from a3c.arguments import Arguments
+from a3c.cli.command import check_output, run_command, writing
+from a3c.config.values import PathName, parser
 from a3c.errors import BadInput, require_extra
 from a3c.store.files import replace_file
+from a3c.tables import csv_bytes
+from a3c.wording import canonical, flag, nearest
 
 if TYPE_CHECKING:
     from a3c.curves.bands import Band
@@ -26,13 +27,15 @@ def main(words: Sequence[str] | None = None) -> int:
 def _parse(words: Sequence[str] | None) -> argparse.Namespace:
     arguments = Arguments("plot", __doc__)
     arguments.add_argument("runs", nargs="+", metavar="RUN", help="a run's folder, or a folder of them")
-    arguments.add_value("--out", values.path, "a .png, .svg, .pdf or .csv [curves.png]", "curves.png", metavar="FILE")
-    arguments.add_value("--x", values.choice("steps", "hours", "core-hours"), "[steps], hours or core-hours", "steps")
-    arguments.add_value("--score", values.choice(*_SMOOTHED), "[training] or evaluation", "training")
-    arguments.add_value("--group-by", values.several(values.text), "settings [those that differ, but the seed]")
-    arguments.add_value("--smooth", values.count(1, 10**4), "average each point with the N-1 before it [1]", 1)
+    arguments.add_value(
+        "--out", parser(PathName), "a .png, .svg, .pdf or .csv [curves.png]", "curves.png", metavar="FILE"
+    )
+    arguments.add_value("--x", parser(Literal["steps", "hours", "core-hours"]), "[steps], hours or core-hours", "steps")
+    arguments.add_value("--score", parser(Literal["training", "evaluation"]), "[training] or evaluation", "training")
+    arguments.add_value("--group-by", parser(tuple[str, ...]), "settings [those that differ, but the seed]")
+    arguments.add_value("--smooth", parser(int, "[1, 1e4]"), "average each point with the N-1 before it [1]", 1)
     arguments.add_argument("--no-published", action="store_true", help="leave out the published curves")
-    return arguments.parse_strictly(words)
+    return arguments.parse(words)
 
 
 def _plot(options: argparse.Namespace) -> None:
@@ -40,7 +43,7 @@ def _plot(options: argparse.Namespace) -> None:
 
     file = check_output(options.out, (".png", ".svg", ".pdf", ".csv"))
     runs = _read_runs(options)
-    group_by = differing_settings(runs, options.x) if options.group_by is None else _settings(options.group_by)
+    group_by = differing_settings(runs, options.x) if options.group_by is None else _settings(options.group_by, runs)
     bands = combine(runs, group_by, options.smooth, _warn)
     method = _SMOOTHED[options.score] + f", averaged over {options.smooth} points" * (options.smooth > 1)
     method += "; the band spans the seeds" * any(band.runs > 1 for band in bands)
@@ -74,10 +77,11 @@ def _read_runs(options: argparse.Namespace) -> list["Run"]:
     return runs
 
 
-def _settings(asked: Sequence[str]) -> list[str]:
+def _settings(asked: Sequence[str], runs: Sequence["Run"]) -> list[str]:
+    known = {name for run in runs for name in run.settings}
     for name in map(canonical, asked):
-        if name not in SETTINGS:
-            raise BadInput(f"there is no setting {name!r}; the nearest is {flag(values.nearest(name, SETTINGS))}")
+        if name not in known:
+            raise BadInput(f"there is no setting {name!r}; the nearest is {flag(nearest(name, known))}")
     return list(map(canonical, asked))
 
 

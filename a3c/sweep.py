@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from a3c.cli import Arguments, run_command
-from a3c.cli.command import writing
-from a3c.config import RECIPE_VERSION, values
+from a3c.arguments import Arguments
+from a3c.cli.command import run_command, writing
+from a3c.config.settings import FOLDER_SETTINGS
+from a3c.config.values import PathName, parser
 from a3c.errors import BadInput
 from a3c.processes.signals import StopRequest
 from a3c.store.files import hold_lock
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from a3c.trials.running import Place
 
 _USAGE = "%(prog)s [--seeds N] [--grid NAME=A,B] [--log-uniform NAME=LOW:HIGH --draws N] [--SETTING X ...]"
-_EPILOG = "--run-dir, --resume and --ray are the sweep's; --workers is each trial's."
+_EPILOG = "--workers is each trial's."
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -30,21 +31,31 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _parse(words: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
-    from a3c.cli.flags import add_settings, given_settings
+    from a3c.cli.flags import parse_with_settings
+    from a3c.trials.design import DEFAULTS, varied_name
 
     arguments = Arguments("sweep", __doc__, usage=_USAGE, epilog=_EPILOG)
-    arguments.add_value("--seeds", values.count(1, 10_000), "trials of each point [1]", metavar="N")
+    arguments.add_value("--seeds", parser(int, "[1, 10000]"), "trials of each point [1]", metavar="N")
     several: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     arguments.add_argument("--grid", metavar="NAME=A,B", help="try each of these values", **several)
     arguments.add_argument("--log-uniform", metavar="NAME=LOW:HIGH", help="draw from this range", **several)
-    arguments.add_value("--draws", values.count(1, 10_000), "how many to draw [10]", metavar="N")
+    arguments.add_value("--draws", parser(int, "[1, 10000]"), "how many to draw [10]", metavar="N")
+    arguments.add_value("--run-dir", parser(PathName), "the sweep's folder [a new one under runs/]", metavar="DIR")
+    arguments.add_value("--resume", parser(PathName), "go on with the sweep in this folder", metavar="DIR")
+    arguments.add_value("--ray", parser(str), "run the trials on this Ray cluster", metavar="ADDRESS")
     arguments.add_argument("--print-commands", action="store_true", help="print a resumable command per trial")
     arguments.add_argument("--report", action="store_true", help="with --resume: only report on what is there")
-    add_settings(arguments)
-    options, problems = arguments.parse(words)
+    options, from_file, flags, problems = parse_with_settings(arguments, words, DEFAULTS)
+    for name in ("run_dir", "resume", "ray"):
+        setattr(options, name, getattr(options, name) or from_file.get(name))
     problems += ["--draws needs --log-uniform"] if options.draws and not options.log_uniform else []
-    problems += ["--report needs --resume DIR"] if options.report and "resume" not in options else []
-    return options, given_settings(options, problems, combine=False)
+    problems += ["--report needs --resume DIR"] if options.report and not options.resume else []
+    if problems:
+        raise BadInput(*problems)
+    # What is varied overrides the file, as a flag does. So does the need for a last evaluation.
+    overridden = [*map(varied_name, options.grid + options.log_uniform), *(n for n in DEFAULTS if not from_file.get(n))]
+    given = {name: value for name, value in from_file.items() if name not in overridden} | flags
+    return options, {name: value for name, value in given.items() if name not in FOLDER_SETTINGS}
 
 
 def _sweep(options: argparse.Namespace, given: dict[str, Any]) -> int:
@@ -53,14 +64,14 @@ def _sweep(options: argparse.Namespace, given: dict[str, Any]) -> int:
     from a3c.trials.report import Report
     from a3c.trials.running import run_trials
 
-    address, runs_here = given.pop("ray", None), not (options.print_commands or options.report)
+    address, runs_here = options.ray, not (options.print_commands or options.report)
     folder, design, is_new = _design(options, given)
     nodes = [inspect_machine().usable_cores]
     if address and runs_here:
         from a3c.cluster.connection import connect
 
         nodes = connect(address)
-    if design.settings.get("workers") is None:  # once, so that every trial has the same, whatever machine resumes it
+    if design.settings.get("workers", "auto") == "auto":  # once, so that all trials agree, on any machine
         workers = min(max(sum(nodes) // len(design.trials), 1), max(nodes), 16)
         design = replace(design, settings=design.settings | {"workers": workers})
     places = _places(max(design.settings["workers"], 1), nodes, bool(address)) if runs_here else []
@@ -94,9 +105,8 @@ def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "
     """Return the sweep's folder and design, and whether that is new. The same command again is no new sweep."""
     from a3c.trials.design import FILE, Design, make_design
     from a3c.trials.report import FILES
-    from a3c.trials.resolving import resolved
 
-    resume, run_dir, _ = (given.pop(name, None) for name in ("resume", "run_dir", "resume_if_exists"))
+    resume, run_dir = options.resume, options.run_dir
     if resume and not (given or options.grid or options.log_uniform or options.seeds):
         return Path(resume), Design.read(Path(resume)), False
     draws = options.draws or (10 if options.log_uniform else 1)
@@ -106,10 +116,9 @@ def _design(options: argparse.Namespace, given: dict[str, Any]) -> tuple[Path, "
     if not resume and not (folder / FILE).exists():
         if taken := [name for name in FILES if (folder / name).exists()]:
             raise BadInput(f"the sweep's report would overwrite {folder / taken[0]}: choose another --run-dir")
-        return folder, resolved(replace(design, settings={"recipe_version": RECIPE_VERSION} | design.settings)), True
+        return folder, design, True
     saved = Design.read(folder)
-    fixed_at_start = {name: saved.settings[name] for name in ("workers", "recipe_version")}
-    if not saved.plans_the_same(replace(design, settings=fixed_at_start | design.settings)):
+    if not saved.plans_the_same(replace(design, settings={"workers": saved.settings["workers"]} | design.settings)):
         raise BadInput(f"{folder} holds another sweep: go on with just --resume {folder}, or choose another --run-dir")
     return folder, saved, False
 

@@ -4,7 +4,8 @@ import contextlib
 import sys
 from collections.abc import Sequence
 
-from a3c.cli import Arguments, run_command
+from a3c.arguments import Arguments
+from a3c.cli.command import run_command
 from a3c.processes.signals import StopRequest
 
 _USAGE = "%(prog)s [--env ID] [--workers N] [--SETTING X ...]"
@@ -21,12 +22,12 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _train(words: Sequence[str] | None, stop: StopRequest) -> None:
-    from a3c.cli.flags import add_settings, given_settings
-    from a3c.entry import train
+    from a3c.cli.flags import parse_with_settings
+    from a3c.entry import start_forkserver, train
 
-    arguments = Arguments("train", __doc__, usage=_USAGE)
-    add_settings(arguments)
-    result = train(given_settings(*arguments.parse(words)), stop)
+    asked = parse_with_settings(Arguments("train", __doc__, usage=_USAGE), words)
+    start_forkserver((asked.from_file | asked.flags).get("workers"))
+    result = train(asked.config(), stop)
     with contextlib.suppress(OSError):
         print(result, flush=True)
 

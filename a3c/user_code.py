@@ -6,7 +6,7 @@ import importlib
 import pickle
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,6 @@ class Portable:
 
     It is unpickled on first use, so a process can apply the guard before the object's imports run.
     """
-
-    description = ""  # of the original
 
     def __init__(self, name: str, original: object) -> None:
         import cloudpickle
@@ -54,6 +52,12 @@ def import_named(name: str) -> Any:
     refuse_hidden(module)
     with blame(f"importing {name}"):
         return functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
+
+
+def load_named(name: str, code: Mapping[str, Portable]) -> Any:
+    """As `import_named`, but `code["main"]` holds what `a3c.run`'s caller has in its `__main__`."""
+    carried = code["main"].load() if name.startswith("__main__:") and "main" in code else {}
+    return carried[name] if name in carried else import_named(name)
 
 
 def refuse_hidden(module: str) -> None:

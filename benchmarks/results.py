@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from a3c.config import RECIPE_VERSION
 from a3c.store.files import read_rows
 from a3c.trials.atari_scores import ATARI_5, atari_5, human_normalised
 from a3c.wording import score_text
@@ -35,13 +34,8 @@ class Row:
         return [parent / name / f"seed-{seed}" for seed in range(self.seeds)]
 
 
-def with_both_recipe_versions(tasks: dict[str, str], *, seeds: int) -> list[Row]:
-    """Rows for today's defaults and for release 0.1's, given each task's flags."""
-    return [
-        Row(env, f"{flags} --recipe-version {version}", seeds)
-        for env, flags in tasks.items()
-        for version in (RECIPE_VERSION, 1)
-    ]
+def rows_of(tasks: dict[str, str], *, seeds: int) -> list[Row]:
+    return [Row(env, flags, seeds) for env, flags in tasks.items()]
 
 
 PER_LANE = "--update-per lane --max-grad-norm 40"
@@ -80,10 +74,10 @@ TABLES = {
         Row("FrozenLake8x8-v1", "--target-score 0.7"),
         Row("CliffWalkingSlippery-v1", "--target-score -80"),
     ],
-    "held-out-continuous": with_both_recipe_versions(
+    "held-out-continuous": rows_of(
         dict.fromkeys(("LunarLanderContinuous-v3", "Pusher-v5", "Swimmer-v5"), "--steps 300k"), seeds=1
     ),
-    "pixels": with_both_recipe_versions(
+    "pixels": rows_of(
         {
             "minatar.gym:MinAtar/Breakout-v1": MINATAR,
             "minatar.gym:MinAtar/SpaceInvaders-v1": MINATAR,
@@ -92,7 +86,7 @@ TABLES = {
         },
         seeds=2,
     ),
-    "held-out-pixels": with_both_recipe_versions(
+    "held-out-pixels": rows_of(
         {"minatar.gym:MinAtar/Asterix-v1": MINATAR, "minigrid:MiniGrid-LavaGapS6-v0": MINIGRID}, seeds=2
     ),
     "mujoco": [Row(env, "--time-budget 3m") for env in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")],

@@ -10,17 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
-from a3c.config import Config
 from a3c.store.files import read_rows
+from a3c.trainers.registry import trainer_for
 
 
 def seconds_to_solve(options: argparse.Namespace, flags: list[str], seed: int, folder: Path) -> float:
     """Where training episodes explore and evaluations do not, it is the first evaluation at the target that counts."""
     settings = {name: getattr(options, name) for name in ("env", "algorithm", "workers", "target_score", "time_limit")}
-    settings |= {"seed": seed, "run_dir": folder, "final_eval_limit": 0, "report_every": 0.5}
+    settings |= {"seed": seed, "run_dir": folder, "final_eval_limit": 0, "report_every": 0.5, "anneal_over_time": False}
     command = [sys.executable, "-m", "a3c.train", *(f"--{name}={value}" for name, value in settings.items())]
     command += flags
-    by_evaluation = Config(algorithm=options.algorithm).is_q_method or options.algorithm in ("sac", "lac")
+    by_evaluation = "policy" not in trainer_for(options.algorithm, {}).heads
 
     def solved_at() -> list[int]:
         return [row["steps"] for row in read_rows(folder / "evals.jsonl") if row["mean"] >= options.target_score]

@@ -1,55 +1,33 @@
 """Asynchronous PPO (Schulman et al. 2017): each worker takes several clipped, lock-free steps on every rollout.
 
-From this folder: python -m a3c.train --env CartPole-v1 --algorithm async_ppo:PPO --algorithm-kwargs epochs=8
+From this folder: python -m a3c.train --env CartPole-v1 --algorithm async_ppo:PPO --epochs 8
 """
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 import a3c
-from a3c.algorithms import ActorCritic, Loss, Rollout
-from a3c.config import Config
-from a3c.trainers import A3C, Context, Counts, Mean, Metric, Trainer
-from a3c.trainers.a3c import LOSS_SETTINGS, with_entropy_schedule
-from envs import TaskSpec
+from a3c.algorithms import Loss, Rollout
+from a3c.trainers import A3C, Counts, Mean, option
 
 
-class PPO(Trainer):
-    settings = LOSS_SETTINGS  # the flags that it obeys, such as --gae-lambda
-    options: ClassVar[Mapping[str, Any]] = {"clip": 0.2, "epochs": 4}  # which --algorithm-kwargs changes
-    metrics: ClassVar[Mapping[str, Metric]] = {
-        "loss/policy": Mean("policy_loss", per="loss_steps"),
-        "loss/value": Mean("value_loss", per="loss_steps"),
-        "loss/entropy": Mean("entropy", per="loss_steps"),
-        "ppo/share_clipped": Mean("ratios_clipped", per="loss_steps"),
-    }
+class PPO(A3C):
+    class Options(A3C.Options):
+        clip: float = option(0.2, "how far a probability's ratio may move from 1", within="(0, 1]")
+        epochs: int = option(4, "the updates from each rollout", within="[1, 100]")
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        options = self.options_of(context.config)
-        self.clip = options["clip"]
-        self.epochs = options["epochs"]
-        self.algorithm = self.make_algorithm(context.config, context.spec)
-        self.engine = context.make_engine()
-        self.collector = context.make_collector(self.engine)
-        self.learner = context.make_learner(self.engine, together=True)  # one update for all of its lanes
-
-    @classmethod
-    def make_algorithm(cls, config: Config, spec: TaskSpec) -> ActorCritic:
-        """PPO acts, and estimates advantages, as A3C does."""
-        return A3C.make_algorithm(config, spec)
+    defaults = {"all": {"update_per": "worker"}}  # noqa: RUF012
+    metrics = A3C.metrics | {"ppo/share_clipped": Mean("ratios_clipped", per="loss_steps")}
 
     def step(self) -> Counts:
         rollout = self.collector.collect(self.algorithm)
         loss = self.loss_for(rollout)
         counts: Counter[str] = Counter()
-        for epoch in range(self.epochs):
+        for epoch in range(self.config.epochs):
             if epoch:  # the weights have moved, by this worker's update and by the others'
                 outputs = self.engine.unroll(rollout.observations, rollout.state, rollout.carried)
                 rollout = replace(rollout, outputs=outputs)
@@ -68,11 +46,11 @@ class PPO(Trainer):
         self, outputs: Tensor, rollout: Rollout, *, old_log_probs: Tensor, returns: Tensor, advantages: Tensor
     ) -> Loss:
         """The outputs are [T, B, outputs], with the value last, and the other tensors [T, B]."""
-        algorithm = with_entropy_schedule(self.algorithm, self.context)
+        algorithm = self.algorithm
         actions = torch.from_numpy(rollout.actions)
         log_probs, entropies = algorithm.policy.log_prob_and_entropy(outputs[..., :-1], actions)
         ratios = (log_probs - old_log_probs).exp()
-        clipped = ratios.clamp(1 - self.clip, 1 + self.clip)
+        clipped = ratios.clamp(1 - self.config.clip, 1 + self.config.clip)
         policy_loss = -torch.minimum(ratios * advantages, clipped * advantages).sum()
         value_loss = (returns - outputs[..., -1]).square().sum()
         entropy = entropies.sum()

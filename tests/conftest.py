@@ -25,3 +25,22 @@ def restored_signals():
     yield
     for number, handler in handlers.items():
         signal.signal(number, handler)
+
+
+@pytest.fixture
+def retune(monkeypatch):
+    """Change a recipe's defaults, as a later release might."""
+    from a3c.config.recipes import RECIPES
+    from a3c.trainers.registry import defaults_of
+    from a3c.trials.design import _todays_defaults
+
+    def forget():
+        defaults_of.cache_clear()
+        _todays_defaults.cache_clear()
+
+    def change(recipe, **values):
+        monkeypatch.setitem(RECIPES, recipe, RECIPES[recipe] | values)
+        forget()
+
+    yield change
+    forget()

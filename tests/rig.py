@@ -5,15 +5,28 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from a3c.config import Config
 from a3c.engines import make_engine
 from a3c.entry import train
+from a3c.resolving import Config, check_record
 from a3c.rollouts.collector import Collector
 from a3c.tasks.making import make_task
 from a3c.tasks.sample import sample_task
 from a3c.trainers.learner import Learner
 from a3c.trainers.parts import make_normalisers, make_optimizer
 from envs.lanes import TaskLanes
+
+
+def untried(**settings):
+    """Settings that are good for making the task."""
+    return Config(**settings).first_guess()
+
+
+def record(**settings):
+    """What a run would go by."""
+    config = Config(**settings)
+    if len(config.possible_recipes()) == 1:
+        return config.first_guess()
+    return config.record_for(sample_task(config.first_guess()).spec)
 
 
 class Recorded:
@@ -36,9 +49,9 @@ class Rig:
     """One worker's collector and learner, and all that they work on."""
 
     def __init__(self, kind, **settings):
-        config = Config(**settings)
-        sample = sample_task(config)
-        self.config = config = config.for_task(sample.spec)
+        sample = sample_task(untried(**settings))
+        self.config = config = Config(**settings).record_for(sample.spec)
+        check_record(config, sample.spec)
         self.spec = sample.spec
         self.normalisers = make_normalisers(config, sample)
         self.model = config.trainer.make_model(config, sample, self.normalisers).share_memory()
@@ -64,5 +77,5 @@ class Rig:
 def run_here(folder, **settings):
     """A whole run with no processes, so that it is repeatable and a test can break its parts."""
     gc.collect()  # an earlier run holds its folder's lock for as long as it exists
-    given = Config(**{"workers": 0, "eval_every": 0, "run_dir": folder} | settings).given
-    return train(given, SimpleNamespace(signal=None, acknowledge=lambda: None, take_over=lambda: None))
+    config = Config(**{"workers": 0, "eval_every": 0, "run_dir": folder} | settings)
+    return train(config, SimpleNamespace(signal=None, acknowledge=lambda: None, take_over=lambda: None))

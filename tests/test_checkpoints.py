@@ -28,7 +28,7 @@ def folder(tmp_path):
 
 def test_a_resumed_run_has_everything_and_still_shares_it(folder):
     saved = torch.load(folder / "latest.pt", weights_only=True)
-    launch = prepare({"resume": str(folder), "workers": 1, "steps": 8000})
+    launch = prepare(a3c.Config(resume=str(folder), workers=1, steps=8000))
     again = launch.capture()
     torch.testing.assert_close((again.model, again.normalisers), (saved["model"], saved["normalisers"]), rtol=0, atol=0)
     torch.testing.assert_close(again.optimizer["state"], saved["optimizer"]["state"], rtol=0, atol=0)
@@ -37,7 +37,7 @@ def test_a_resumed_run_has_everything_and_still_shares_it(folder):
     assert launch.resumed.best == next(read_rows(folder / "evals.jsonl"))
     statistics = [state["square_avg"] for state in launch.shared.optimizers["model"].state.values()]
     assert all(t.is_shared() for t in (*launch.shared.model.parameters(), *launch.normalisers.buffers(), *statistics))
-    assert "learning rate from 0 to " + f"{launch.config.lr / 2:.3g}" in launch.notices[-1]
+    assert "learning rate goes from 0 to " + f"{launch.config.lr / 2:.3g}" in launch.notices[-1]
 
 
 def test_a_setting_that_cannot_change_is_refused_by_name(folder):
@@ -51,12 +51,12 @@ def test_a_resume_refuses_a_setting_that_the_saved_algorithm_would_ignore(folder
 
 
 def test_an_edit_of_the_saved_config_is_not_ignored_in_silence(folder):
-    assert not prepare({"resume": str(folder), "workers": 0}).warnings
+    assert not prepare(a3c.Config(resume=str(folder), workers=0)).warnings
     gc.collect()
     (folder / "config.toml").write_text(
         (folder / "config.toml").read_text().replace("\nsteps = 4000", "\nsteps = 9000")
     )
-    assert prepare({"resume": str(folder), "workers": 0}).warnings[0].endswith("pass them: --steps 9000")
+    assert prepare(a3c.Config(resume=str(folder), workers=0)).warnings[0].endswith("pass them: --steps 9000")
 
 
 def test_a_folder_that_holds_a_run_is_never_overwritten(folder):

@@ -5,30 +5,27 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
+from rig import untried
 
 from a3c import play, sweep, train
-from a3c.cli import Arguments
-from a3c.cli.flags import add_settings, given_settings
-from a3c.config import Config
-from a3c.config.files import read_settings, to_toml
+from a3c.arguments import Arguments
+from a3c.cli.flags import parse_with_settings
+from a3c.store.config_file import read_table, to_toml
 
 
 def parsed(*words):
-    arguments = Arguments("train", "")
-    add_settings(arguments)
-    return Config(**given_settings(*arguments.parse(list(map(str, words)))))
+    return parse_with_settings(Arguments("train", ""), list(map(str, words))).config()
 
 
 def test_the_deepmind_recipe_is_the_papers():
     expected = {"steps": 80_000_000, "actor_learners": 16, "t_max": 5, "gamma": 0.99, "gae_lambda": 1, "lr": 7e-4}
     expected |= {"rmsprop_alpha": 0.99, "rmsprop_eps": 0.1, "rmsprop_eps_inside_root": True, "max_grad_norm": 40}
     expected |= {"entropy_weight": 0.01, "value_weight": 0.25, "reward_clip": 1, "noop_max": 30, "model": "paper"}
-    assert Config(recipe="deepmind").saved().items() >= expected.items()
+    assert untried(recipe="deepmind").values().items() >= expected.items()
 
 
 @pytest.mark.parametrize(
@@ -56,9 +53,8 @@ def test_flags_as_people_type_them(line, name, value):
     assert getattr(parsed(*line.split()), name) == value
 
 
-TEXT = (
-    "# café\nEnv = CartPole-v1\nt-max = 7  # short\nSTEPS = 80M\nlr = 1e-4\nrun_dir = 'my é'\n[env-kwargs]\ng = 9.8\n"
-)
+TEXT = "# café\nEnv = 'CartPole-v1'\nt-max = 7  # short\nSTEPS = '80M'\nlr = 1e-4\nrun_dir = 'my é'\n"
+TEXT += "[env-kwargs]\ng = 9.8\n"
 
 
 @pytest.mark.parametrize(
@@ -66,9 +62,9 @@ TEXT = (
     [
         TEXT.encode(),
         codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode(),
-        TEXT.replace(" = ", "\xa0=\xa0").encode("utf-16"),
+        TEXT.encode("utf-16"),
     ],
-    ids=["plain", "BOM and CRLF", "UTF-16 and no-break spaces"],
+    ids=["plain", "BOM and CRLF", "UTF-16"],
 )
 def test_flags_override_the_file_which_overrides_the_recipe(tmp_path, content):
     (file := tmp_path / "my settings é.toml").write_bytes(content)
@@ -78,9 +74,9 @@ def test_flags_override_the_file_which_overrides_the_recipe(tmp_path, content):
 
 
 def test_saved_settings_come_back_the_same(tmp_path):
-    config = Config(recipe="control", hidden=[3], wrappers="a:B,c:D", env_kwargs={"a": (None, {0: 1}), "b": "x='y' #"})
-    (tmp_path / "config.toml").write_text(to_toml(config.saved()))
-    assert Config(**read_settings(tmp_path / "config.toml")) == config
+    config = untried(recipe="control", hidden=[3], wrappers="a:B,c:D", env_kwargs={"a": (None, {0: 1}), "b": "x='y' #"})
+    (tmp_path / "config.toml").write_text(to_toml(config))
+    assert untried(**read_table(tmp_path / "config.toml")) == config
 
 
 @pytest.fixture
@@ -119,6 +115,12 @@ def refusal(tmp_path, monkeypatch, capsys, restored_signals):
         ("--lr nan", "--lr must be a number in [0, 1]"),
         ("--model natur", "the nearest is nature"),
         ("--learning-rate 0.1", "the nearest is --lr"),
+        ("--lr", "but it has no value"),
+        ("--no-lr", "not False"),
+        ("stray", "belongs to no flag"),
+        ("--algorithm sacc", "the nearest is sac"),
+        ("--tau 0.1", "it needs --algorithm sac or lac"),
+        ("--recipe-version 1", "is gone"),
         ("--wokers 2", "the nearest is --workers"),
         ("--optimizer adam --rmsprop-eps 0.1", "it needs --optimizer rmsprop"),
         ("--resume nowhere", "no run to resume"),
@@ -139,11 +141,6 @@ def test_an_engine_that_was_not_built_is_refused(refusal, monkeypatch):
     assert "were not built" in refusal("--engine", "native")
 
 
-def test_a_recipe_that_a_whole_config_would_override_is_refused(refusal):
-    Path("config.toml").write_text(to_toml(Config().saved()))
-    assert "--recipe would be ignored" in refusal("--config", "config.toml", "--recipe", "deepmind")
-
-
 def test_all_problems_are_reported_at_once(refusal):
     Path("bad.toml").write_text("gama = 0.9\nt_max = -1\n")
     said = refusal("--config", "bad.toml", "--lr", "fast", "--env", "Pang", "--nope")
@@ -158,10 +155,23 @@ def test_all_problems_are_reported_at_once(refusal):
         (b"#" * 2**21, "1 MiB"),
         (b"# \xe9", "UTF-8"),
         (b"lr: 1", "line 1"),
+        (b"lr = 1\nsteps = 80M", 'line 2, column 11); text needs quotes, as in steps = "80M"'),
+        (b"run_dir = 1.10", "must be a path, as text"),
+        (b"[optimiser]\nlr = 1", "no setting --optimiser"),
         (b"t-max=1\nt_max=2", "twice"),
         (b"lstm = true\n[env_kwargs]\nlstm = False", "line 3"),
     ],
-    ids=["empty", "huge", "Latin-1", "YAML", "twice", "a bare value in a table"],
+    ids=[
+        "empty",
+        "huge",
+        "Latin-1",
+        "YAML",
+        "bare text",
+        "a number for text",
+        "a table",
+        "twice",
+        "a bare value in a table",
+    ],
 )
 def test_a_file_that_cannot_be_a_config(refusal, content, cause):
     Path("bad.toml").write_bytes(content)
@@ -197,30 +207,11 @@ def test_a_value_with_two_readings_is_refused_with_both(refusal, line, readings)
 
 
 def test_the_other_ways_in_refuse_two_readings_too(refusal, capsys):
-    Path("bad.toml").write_text("eval_every = 1M\nhidden = 1,024\n")
+    Path("bad.toml").write_text("eval_every = '1M'\nhidden = '1,024'\n")
     assert refusal("--config", "bad.toml").count("could mean") == 2
     assert play.main(["pong", "--length", "1M"]) == 2
     assert sweep.main(["--grid", "t-max=1,024"]) == 2
     assert capsys.readouterr().err.count("could mean") == 2
-
-
-@pytest.mark.parametrize(
-    ("content", "name", "value"),
-    [
-        ("seed = 0x10", "seed", 16),
-        ("seed = 0b11\nsteps = 80M", "seed", 3),
-        ('run_dir = """a\nb = c\nd\xa0= e"""\nsteps = 80M', "run_dir", "a\nb = c\nd\xa0= e"),
-        ("[env_kwargs]\nmap = '''\nx = 1\n[y]'''", "env_kwargs", {"map": "x = 1\n[y]"}),
-        ("env_kwargs.g = 9.8\nenv = Pendulum-v1", "env_kwargs", {"g": 9.8}),
-        ("hidden = [\n  64,  # first\n  32,\n]\nlstm = yes", "hidden", (64, 32)),
-        ("hidden = 512,128", "hidden", (512, 128)),
-        ("run_dir = 1.10", "run_dir", "1.10"),
-        ("run_dir = 2027-01-01", "run_dir", "2027-01-01"),
-    ],
-)
-def test_valid_toml_is_read_as_toml_beside_bare_values(tmp_path, content, name, value):
-    (file := tmp_path / "settings.toml").write_text(content, encoding="utf-8")
-    assert getattr(parsed("--config", file), name) == value
 
 
 def help_of(capsys, *words):
@@ -248,10 +239,8 @@ def test_help_shows_the_defaults_of_the_task_named_with_it(capsys, line, expecte
     assert text.index("\nthe optimiser:") < text.index("  --rmsprop-eps") < text.index("\nevaluation:")
 
 
-def test_a_config_and_help_need_no_torch():
-    program = (
-        "import atexit, sys, a3c.train; atexit.register(lambda: print('torch' in sys.modules)); "
-        "a3c.Config(env='Pong'); a3c.train.main(['--env', 'Pendulum-v1', '--help'])"
-    )
-    shown = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert ("continuous," in shown, shown[-1]) == (True, "False")
+def test_help_opens_with_the_usual_settings_and_has_one_algorithms_options(capsys):
+    text, defaults = help_of(capsys, "--algorithm", "sarsa")
+    assert {"--env", "--workers", "--steps", "--lr"} <= set(list(defaults)[:10])
+    assert ("--final-epsilon" in defaults, defaults.keys() & {"--gae-lambda", "--tau", "--ray"}) == (True, set())
+    assert text.index("the usual settings") < text.index("the options of sarsa") < text.index("the task:")

@@ -105,7 +105,7 @@ def test_outputs_gradients_statistics_and_weights_match_the_oracle(case, engine_
     config, history, oracle = expectation(case)
     assert sum(past["gradients"] is not None for past in history) > 1, "no return ended in the middle of a rollout"
     monkeypatch.setenv("A3C_KERNELS", engine_name.replace("torch", ""))
-    rig = Rig("torch" if engine_name == "torch" else "native", **config.given)
+    rig = Rig("torch" if engine_name == "torch" else "native", **{"recipe": "deepmind"} | CASES[case][0])
     model, optimizer, engine = rig.model, rig.optimizer, rig.engine
     first = copy.deepcopy(model.state_dict())
 

@@ -105,7 +105,11 @@ def mistaken(outputs, rollout):
         ({"extra_loss": f"{__name__}:unnamed"}, "must return a dict of named terms"),
         ({"extra_loss": f"{__name__}:mistaken"}, r"raised KeyError: 'values' \(in mistaken"),
         ({"algorithm": f"{__name__}:mistaken"}, "must name a subclass of a3c.trainers.Trainer"),
-        ({"algorithm": "async_ppo:PPO", "algorithm_kwargs": "epoch=2"}, "no option 'epoch'; it has clip, epochs"),
+        ({"algorithm": "async_ppo:PPO", "epoch": 2}, "no setting --epoch; the nearest is --epochs"),
+        (
+            {"algorithm": "async_ppo:PPO", "algorithm_kwargs": "epochs=2"},
+            "each field of a trainer's `Options` is a flag",
+        ),
         ({"algorithm": "async_ppo:PPO", "target_every": 5}, "would be ignored"),
     ],
 )
@@ -117,7 +121,7 @@ def test_bad_code_is_named_before_a_folder_is_made(tmp_path, settings, cause):
 
 @pytest.mark.parametrize("clip", [0.2, 1e-9])
 def test_the_ppo_example_learns_on_the_native_engine_unless_its_clip_holds_it(tmp_path, capsys, clip):
-    settings = {"algorithm": "async_ppo:PPO", "algorithm_kwargs": {"clip": clip, "epochs": 8}, "lr": 1e-3}
+    settings = {"algorithm": "async_ppo:PPO", "clip": clip, "epochs": 8, "lr": 1e-3}
     run_here(tmp_path, steps=4000, **CARTPOLE, **settings)
     assert "engine    native" in capsys.readouterr().err
     assert (scalars(tmp_path, "ppo/share_clipped")[-1] > 0.8) == (clip < 0.1)
@@ -131,7 +135,7 @@ def test_the_ppo_example_learns_on_the_native_engine_unless_its_clip_holds_it(tm
 def test_one_epoch_of_ppo_is_the_summed_gradient_of_a3c(tmp_path):
     settings = {"steps": 60, "envs_per_worker": 1, **CARTPOLE}
     run_here(tmp_path / "a3c", **settings)
-    run_here(tmp_path / "ppo", algorithm="async_ppo:PPO", algorithm_kwargs="epochs=1", **settings)
+    run_here(tmp_path / "ppo", algorithm="async_ppo:PPO", epochs=1, **settings)
     torch.testing.assert_close(saved(tmp_path / "ppo"), saved(tmp_path / "a3c"), rtol=0, atol=1e-5)
 
 

@@ -85,7 +85,7 @@ def test_a_task_that_allows_one_instance_trains_and_is_evaluated(tmp_path, worke
 def test_a_first_try_that_fails_by_chance_costs_no_lanes(tmp_path, when, how):
     options = {"note": str(tmp_path / "failed"), "when": when, "how": how}
     config = a3c.Config(env="guests:Flaky-v0", env_kwargs=options, workers=1, run_dir=str(tmp_path / "run"))
-    ready = launch.prepare(config.given)
+    ready = launch.prepare(config)
     assert (ready.plan.lanes, (tmp_path / "failed").exists()) == ((config.actor_learners,), True)
     assert any("exit status 3" in warning for warning in ready.warnings) == (how == "exit")
 
@@ -93,9 +93,9 @@ def test_a_first_try_that_fails_by_chance_costs_no_lanes(tmp_path, when, how):
 def test_only_a_crash_at_the_second_instance_means_one_to_a_process(tmp_path):
     config = a3c.Config(env="guests:Fragile-v0", workers=1, run_dir=str(tmp_path / "run"))
     with pytest.raises(a3c.BadInput, match=r"first try .* exit status 4"):
-        launch.prepare(replace(config, env_kwargs={"when": "step"}).given)
+        launch.prepare(replace(config, env_kwargs={"when": "step"}))
     assert not (tmp_path / "run").exists()
-    ready = launch.prepare(replace(config, env_kwargs={"when": "second"}).given)
+    ready = launch.prepare(replace(config, env_kwargs={"when": "second"}))
     assert ready.plan.lanes == (1,)
     assert any("a second one fails" in notice and "exit status 3" in notice for notice in ready.notices)
 

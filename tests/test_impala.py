@@ -25,6 +25,7 @@ from a3c.rollouts.sender import Sender
 from a3c.store.files import read_rows
 from a3c.trainers.context import LearnerContext
 from a3c.trainers.impala import ImpalaActor, ImpalaLearner
+from a3c.trainers.schedules import Position
 
 RLAX = json.loads((Path(__file__).parent / "data/vtrace.json").read_text())
 
@@ -82,7 +83,7 @@ def connect(kind, max_lag=0, **settings):
     rig.sender = Sender(rig.channel, rig.spec)
     rig.play_with(make_engine(kind, rig.old, lanes=5, steps=6))
     rig.updates = 0
-    clock = SimpleNamespace(steps=lambda: 0, updates=lambda: rig.updates)
+    clock = SimpleNamespace(position=lambda: Position(0), updates=lambda: rig.updates)
     context = LearnerContext(config=rig.config, spec=rig.spec, shared=shared, clock=clock, engine_kind=kind)
     rig.central = ImpalaLearner(context)
     return rig

@@ -235,7 +235,7 @@ def showing(space):
         (Box(0, 1, (5, 5)), {"frame_stack": 8, "model": "small"}, (5, 5, 8)),
         (Tuple([Box(0, 255, (20, 20), np.uint8), Discrete(40)]), {"frame_stack": 2}, (20, 20, 82)),
         (MultiDiscrete([100, 100], np.int8), {"frame_stack": 2}, (400,)),
-        (MultiDiscrete([5, 5]), {"frame_stack": 2, "recipe_version": 2}, (4,)),  # as such a run has learnt
+        (MultiDiscrete([5, 5]), {"frame_stack": 2, "inputs_by_name": False}, (4,)),  # as stored runs have learnt
     ],
 )
 def test_a_single_frame_decides_what_a_stack_becomes(tmp_path, space, settings, shape):
@@ -255,7 +255,7 @@ def test_other_keys_of_the_same_total_size_are_refused(tmp_path, other):
 
 
 def test_a_stored_run_keeps_its_order_of_keys_and_refuses_another(tmp_path):
-    run_here(tmp_path, env_fn=keyed(decoy=1, cue=1), steps=1, recipe_version=2)
+    run_here(tmp_path, env_fn=keyed(decoy=1, cue=1), steps=1, inputs_by_name=False)
     stored = torch.load(tmp_path / "latest.pt", weights_only=True)
     del stored["task"]["inputs"]
     torch.save(stored, tmp_path / "latest.pt")

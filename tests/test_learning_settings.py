@@ -10,11 +10,11 @@ from gymnasium.spaces import Box
 from rig import Rig, run_here
 
 import a3c
+from a3c import Config
 from a3c.algorithms import Gaussian
-from a3c.config import Config
 from a3c.models.normalisers import Moments, Normalisers
 from a3c.trainers.learner import Learner
-from a3c.trainers.parts import entropy_weight, learning_rate
+from a3c.trainers.schedules import Position, lr_share
 from envs.actions import Actions
 
 
@@ -58,40 +58,12 @@ def test_the_reward_scale_counts_the_past_for_its_memory_at_most(memory, mean_sq
     assert normalisers.reward_scale() == pytest.approx(mean_square**-0.5)
 
 
-@pytest.mark.parametrize(
-    ("named", "weights"),
-    [
-        ({}, [0.08, 0.0405, 0.001]),
-        ({"steps": 75_000}, [0.08, 0.001, 0.001]),
-        ({"entropy_weight": 0.02}, [0.02, 0.02, 0.02]),
-        ({"entropy_weight": 0.02, "final_entropy_weight": 0}, [0.02, 0.01, 0]),
-    ],
-)
-def test_the_entropy_weight_falls_within_the_run_unless_one_is_named(named, weights):
-    config = Config(env="CartPole-v1", recipe="control", **named)
-    assert [entropy_weight(config, steps) for steps in (0, 75_000, 150_000)] == pytest.approx(weights)
-
-
 @pytest.mark.parametrize("value_bias", [None, 0])
 def test_acrobot_learns_unless_its_value_starts_above_the_returns(tmp_path, value_bias):
     settings = {"env": "Acrobot-v1", "steps": 60_000, "anneal_lr": False, "entropy_weight": 3e-3}
     run_here(tmp_path, **settings | ({} if value_bias is None else {"value_bias": value_bias}))
     score = np.mean(a3c.load(tmp_path).evaluate(16))
     assert score > -200 if value_bias is None else score < -450
-
-
-@pytest.mark.parametrize(
-    ("named", "shares"),
-    [
-        ({"steps": "1M"}, [0, 0.2 * 0.99, 0.95, 0.9]),
-        ({"steps": "200k", "anneal_lr": False}, [0, 0.5, 1, 1]),
-        ({"steps": "1M", "warmup_steps": 0}, [1, 0.99, 0.95, 0.9]),
-        ({"steps": "1M", "recipe_version": 1}, [1, 0.99, 0.95, 0.9]),
-    ],
-)
-def test_the_learning_rate_warms_up_within_a_tenth_of_the_run(named, shares):
-    config = Config(env="Pong", recipe="fast", **named)
-    assert [learning_rate(config, steps) / config.lr for steps in (0, 10_000, 50_000, 100_000)] == pytest.approx(shares)
 
 
 @pytest.mark.parametrize("update_per", ["lane", "worker"])
@@ -130,7 +102,7 @@ def test_gradients_that_are_15_updates_old_switch_few_relus_off(defended):
         copies.append(copy.deepcopy(rig.model.state_dict()))
         rig.engine.local.load_state_dict(copies[0])
         rollout = rig.collect()
-        rig.learn(rollout, learning_rate(rig.config, steps=update * 160))
+        rig.learn(rollout, rig.config.lr * lr_share(rig.config, Position(update * 160)))
     screens = torch.from_numpy(rollout.observations).flatten(0, 1)
     share_alive = rig.model.encode(screens).any(dim=0).float().mean()
     assert (share_alive > 0.9) == defended

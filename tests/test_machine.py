@@ -12,9 +12,8 @@ import psutil
 import pytest
 import torch
 from live import Live, command
-from rig import Rig, run_here
+from rig import Rig, run_here, untried
 
-from a3c.config import Config
 from a3c.errors import BadInput
 from a3c.supervisor import health
 from a3c.supervisor.machine import Machine, inspect_machine
@@ -27,7 +26,7 @@ XEON = tuple((core, core + 24) for core in range(24))
 
 
 def plan(limits, **settings):
-    return make_plan(Config(**settings), Machine(**{"cores": XEON} | limits), FOOTPRINT)
+    return make_plan(untried(**settings), Machine(**{"cores": XEON} | limits), FOOTPRINT)
 
 
 def fake_root(root, files):
@@ -126,7 +125,6 @@ def test_the_papers_recipe_fits_the_machine_and_keeps_16_lanes(limits, lanes, pi
         ({"workers": 1}, (16,)),
         ({"workers": 16, "actor_learners": 16}, (1,) * 16),
         ({"workers": 16, "envs_per_worker": 1}, (1,) * 16),
-        ({"workers": 16, "recipe_version": 1}, (1,) * 16),
     ],
 )
 def test_the_fast_recipe_gives_each_worker_2_lanes_at_least_unless_a_number_is_named(settings, lanes):

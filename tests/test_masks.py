@@ -12,8 +12,8 @@ from rig import run_here
 
 import a3c
 from a3c.algorithms import Categorical
-from a3c.config.algorithms import TRAINERS
 from a3c.store.files import read_rows
+from a3c.trainers.registry import TRAINERS
 from envs import TaskError
 
 
@@ -91,12 +91,11 @@ def test_every_algorithm_learns_within_the_mask(tmp_path, algorithm, engine):
 
 
 @pytest.mark.parametrize("where", ["info", "method", "key"])
-def test_a_mask_is_obeyed_by_default_but_not_in_a_run_of_an_earlier_version(tmp_path, where):
+def test_a_mask_is_obeyed_by_default(tmp_path, where):
     task = {"env_fn": Cards, "env_kwargs": {"where": where}, "steps": 320}
     assert run_here(tmp_path / "default", **task).episodes == 80
-    for off in ({"action_mask": "off"}, {"recipe_version": 2}):
-        with pytest.raises(a3c.BadInput, match=r"has been played.*--action-mask auto would obey"):
-            run_here(tmp_path / "off", **task | off)
+    with pytest.raises(a3c.BadInput, match=r"has been played.*--action-mask auto would obey"):
+        run_here(tmp_path / "off", **task, action_mask="off")
 
 
 def test_a_mask_may_be_named_before_the_task_is(tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.envs.classic_control import CartPoleEnv
-from rig import run_here
+from rig import run_here, untried
 from test_api import python
 
 import a3c
@@ -17,7 +17,7 @@ from envs.atari.wrapped import emulator_of
 
 
 def spec_of(**settings):
-    return sample_task(a3c.Config(**settings)).spec
+    return sample_task(untried(**settings)).spec
 
 
 def test_a_gymnasium_id_wins_over_a_rom_of_the_same_name(monkeypatch):
@@ -83,7 +83,7 @@ class Seedless(gymnasium.Wrapper):
 
 
 def started_games(count=4, **settings):
-    tasks = [make_task(a3c.Config(**settings), np.random.default_rng(seed)) for seed in range(count)]
+    tasks = [make_task(untried(**settings), np.random.default_rng(seed)) for seed in range(count)]
     for task in tasks:
         task.reset()
     return tasks[0].spec.pipeline, [emulator_of(task._env) for task in tasks]
@@ -118,7 +118,7 @@ gymnasium.register("Named-v0", Named)
     ],
 )
 def test_awkward_names_and_keywords_work(settings):
-    task = make_task(a3c.Config(**settings), np.random.default_rng(0))
+    task = make_task(untried(**settings), np.random.default_rng(0))
     task.reset()
     assert [task.step(0).truncated for _ in range(3)] == [False, False, True]
 

@@ -47,17 +47,18 @@ def test_a_launch_whose_updates_are_all_dropped_fails_even_if_an_earlier_one_lea
 class Uncounted(A3C):
     """It counts no updates, and moves a weight by its option."""
 
-    options = {"move": 0}  # noqa: RUF012
+    class Options(A3C.Options):
+        move: float = 0
 
     def step(self):
         self.collector.collect(self.algorithm)
         with torch.no_grad():
-            next(self.context.shared.model.parameters()).add_(self.options_of(self.context.config)["move"])
+            next(self.context.shared.model.parameters()).add_(self.config.move)
         return {}
 
 
 def test_a_trainer_that_counts_no_updates_is_judged_by_its_weights(tmp_path):
     settings = {"env": "CartPole-v1", "algorithm": f"{__name__}:Uncounted", "steps": 100}
-    assert run_here(tmp_path / "moves", algorithm_kwargs={"move": 0.01}, **settings).stopped == "steps"
+    assert run_here(tmp_path / "moves", move=0.01, **settings).stopped == "steps"
     with pytest.raises(a3c.RunFailed, match="before its first update"):
         run_here(tmp_path / "idle", **settings)

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from released import DATA
 from rig import Rig, run_here
 from torch import nn
 
@@ -87,13 +88,17 @@ class WatchingItsSpace(Watching):
 
 @pytest.mark.parametrize(("model_fn", "version"), [(Watching, 3), (WatchingItsSpace, 3), (Watching, 2)])
 def test_the_input_stage_is_the_runs_and_a_stored_run_keeps_its_own(tmp_path, model_fn, version):
-    run_here(tmp_path, env="Pong", model_fn=model_fn, recipe_version=version, steps=80, envs_per_worker=2)
+    run_here(tmp_path, env="Pong", model_fn=model_fn, steps=80, envs_per_worker=2)
     saved = torch.load(tmp_path / "latest.pt", weights_only=True)
     assert saved["model"].keys() == {"conv.weight", "conv.bias", "head.weight", "head.bias"}
     if version == 3:
         assert saved["background"].median() == 87  # the grey of Pong's court
         saved["background"].fill_(100)  # which no new sample of the game would give
-        torch.save(saved, tmp_path / "latest.pt")
+    else:  # as the release stored it: its settings name an input stage that its model never had
+        old = torch.load(DATA / "release-1a22fa1/unmasked/latest.pt", weights_only=True)["settings"]
+        old |= {name: value for name, value in saved["settings"].items() if name in old}
+        saved |= {"version": 2, "settings": old, "background": None}
+    torch.save(saved, tmp_path / "latest.pt")
     agent = a3c.load(tmp_path / "latest.pt", model_fn=model_fn)
     screen = torch.randint(256, (84, 84, 4), generator=torch.Generator().manual_seed(0))
     agent.act(screen.byte().numpy())

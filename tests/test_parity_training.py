@@ -9,8 +9,7 @@ import torch
 from parity_pairs import load
 from torch import nn
 
-from a3c import train
-from a3c.config import parse_settings
+from a3c import Config, train
 from a3c.errors import BadInput
 from a3c.parity import compare
 from a3c.supervisor.launch import prepare
@@ -93,8 +92,8 @@ def test_a_stored_trace_of_version_1_is_still_read():
 
 
 def launch(tmp_path, model_fn=None, **settings):
-    given, _ = parse_settings({"env": "CartPole-v1", "workers": 0, "run_dir": str(tmp_path / "run")} | settings)
-    return prepare(given | {"model_fn": model_fn})
+    given = {"env": "CartPole-v1", "workers": 0, "run_dir": str(tmp_path / "run")} | settings
+    return prepare(Config(**given, model_fn=model_fn))
 
 
 def test_racing_workers_are_refused_before_a_folder_is_made(tmp_path):

@@ -11,11 +11,12 @@ import gymnasium
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
+from rig import untried
 
 import a3c
 from a3c import play, plot
-from a3c.config.files import to_toml
 from a3c.evaluation.video import video_bytes
+from a3c.store.config_file import to_toml
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def runs(tmp_path, monkeypatch):
         ("aborted", {"seed": 9}, []),
     ]:
         (folder := tmp_path / "runs" / name).mkdir(parents=True)
-        (folder / "config.toml").write_text(to_toml(a3c.Config(**settings).saved()))
+        (folder / "config.toml").write_text(to_toml(untried(**settings)))
         rows = [
             {"steps": 4e6 * n, "seconds": 900 * n, "cpu_seconds": 1800 * n, "score": score}
             for n, score in enumerate(scores, start=1)
@@ -65,7 +66,7 @@ def test_a_picture_states_its_method_and_shows_the_published_curves(runs, tmp_pa
 
 @pytest.mark.parametrize("env", ["Breakout", "ALE/SpaceInvaders-v5", "QbertNoFrameskip-v4"])
 def test_published_curves_go_only_with_a_game_played_as_theirs_was(runs, tmp_path, env):
-    (tmp_path / "runs/a/config.toml").write_text(to_toml(a3c.Config(env=env).saved()))
+    (tmp_path / "runs/a/config.toml").write_text(to_toml(untried(env=env)))
     assert plot.main(["runs/a", "--out", "p.svg"]) == 0
     picture = (tmp_path / "p.svg").read_text()
     is_sticky = env.endswith("v5")
@@ -100,7 +101,7 @@ def test_an_id_that_was_registered_anew_is_another_experiment(runs, tmp_path):
 
 def variant(tmp_path, name, **settings):
     folder = shutil.copytree(tmp_path / "runs/a", tmp_path / "more" / name)
-    (folder / "config.toml").write_text(to_toml(a3c.Config(**settings).saved()))
+    (folder / "config.toml").write_text(to_toml(untried(**settings)))
     return folder
 
 

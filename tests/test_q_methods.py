@@ -10,11 +10,10 @@ import numpy as np
 import pytest
 import torch
 from live import Live
-from rig import Rig, run_here
+from rig import Rig, run_here, untried
 
 import a3c
 from a3c.algorithms import QLearning, Rollout
-from a3c.config import Config
 from a3c.engines import make_engine
 from a3c.rollouts.replay import Replay, bytes_per_step
 from a3c.store.files import read_rows
@@ -97,7 +96,7 @@ def test_the_engines_agree_and_no_gradient_reaches_the_target(tmp_path, rule):
     assert all((native["model"][name] - first[name]).abs().max() > 1e-5 for name in first)
     torch.testing.assert_close((native["target"], eager["target"]), (first, first), rtol=0, atol=0)
     gc.collect()
-    resumed = prepare({"resume": str(tmp_path / "native"), "env": settings["env"]}).shared.networks["target"]
+    resumed = prepare(a3c.Config(resume=str(tmp_path / "native"), env=settings["env"])).shared.networks["target"]
     torch.testing.assert_close(resumed.state_dict(), first, rtol=0, atol=0)
 
 
@@ -115,7 +114,7 @@ def test_the_target_is_refreshed_once_per_period_for_all_workers():
 
 
 def test_each_actor_learner_has_its_own_schedule():
-    config = Config(recipe="deepmind", algorithm="sarsa", epsilon_steps=10)
+    config = untried(recipe="deepmind", algorithm="sarsa", epsilon_steps=10)
     final = Exploration(config, range(1000), 1000).epsilons(10_000)
     assert [np.mean(final == value) for value in (0.1, 0.01, 0.5)] == pytest.approx([0.4, 0.3, 0.3], abs=0.04)
     assert Exploration(config, range(8, 16), 16).epsilons(40) == pytest.approx(0.75 + 0.25 * final[8:16])

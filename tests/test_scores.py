@@ -76,7 +76,7 @@ def test_a_seed_names_the_games_whatever_generator_the_task_uses_and_however_the
     assert GlobalStreams.capture() == before
     assert len({*scores, *agent.evaluate(5, seed=2)}) == 10
     assert agent.evaluate(3, seed=1) == scores[:3]
-    shared_out = play_on_cores(agent, agent.config, 5, seed=1, greedy=None, device="cpu", cores=3)
+    shared_out = play_on_cores(agent, agent.settings, 5, seed=1, greedy=None, device="cpu", cores=3)
     assert shared_out.scores == scores
     assert len(shared_out.info.keys() - {f"process {os.getpid()}"}) == 3
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from rig import untried
 from torch import distributions
 
 from a3c.algorithms import SquashedGaussian
-from a3c.config import Config
 from a3c.engines.native.loading import instruction_sets
 from a3c.engines.native.perceptrons import on_kernels
 from a3c.engines.native.updates import FusedUpdate
@@ -45,7 +45,7 @@ class CutLAC(LAC):
 def replayed(file, algorithm, trainer, native, **changes):
     """Make our updates from their first weights, their batches and their noise, and compare."""
     path, settings = THEIRS[algorithm]
-    config = Config(algorithm=algorithm, **settings | changes)
+    config = untried(algorithm=algorithm, **settings | changes)
     actor = Network("mlp", (3,), 4, hidden=config.hidden, with_value=False).share_memory()
     shared = trainer.share(config, TaskSpec(shape=(3,), dtype="float32", controls=2), actor, [1])
     with np.load(path) as theirs:

@@ -8,9 +8,10 @@ import pytest
 import torch
 from gymnasium import spaces, wrappers
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from rig import run_here
+from rig import record, run_here, untried
 
-from a3c.config import Config
+from a3c import Config
+from a3c.config.recipes import recipe_for
 from a3c.errors import BadInput
 from a3c.tasks.making import make_task
 from a3c.tasks.sample import sample_task
@@ -135,13 +136,12 @@ def test_controls_span_the_bounds_and_other_actions_are_refused():
     [("Taxi-v4", "control"), ("Pendulum-v1", "continuous"), ("envs.probes:Cue-v0", "pixels"), ("Pong", "fast")],
 )
 def test_the_spaces_pick_the_recipe(env, recipe):
-    config = Config(env=env, lr=0.5)
-    fitted = config.for_task(sample_task(config).spec)
+    fitted = record(env=env, lr=0.5)
     assert (fitted.recipe, fitted.lr, fitted.model) == (recipe, 0.5, Config(recipe=recipe).model)
 
 
 def test_keyword_arguments_and_wrappers_reach_the_environment():
-    config = Config(env="FrozenLake-v1", env_kwargs="map_name=8x8, is_slippery=false", wrappers=f"{__name__}:doubled")
+    config = untried(env="FrozenLake-v1", env_kwargs="map_name=8x8, is_slippery=false", wrappers=f"{__name__}:doubled")
     spec = sample_task(config).spec
     assert spec.shape == (2 * 64,)
     assert "FrozenLake-v1 > TimeLimit > FrameStackObservation" in spec.pipeline
@@ -175,9 +175,9 @@ class Hidden(gymnasium.Env):
     ],
 )
 def test_a_wrapped_game_gets_exactly_the_named_games_pipeline(settings):
-    config, rng = Config(noop_max=0, **settings), np.random.default_rng(0)
+    config, rng = untried(noop_max=0, **settings), np.random.default_rng(0)
     task, named = make_task(config, rng), AtariGame(AtariProtocol("breakout", noop_max=0), rng)
-    assert (task.spec, config.for_task(task.spec).recipe) == (named.spec, "fast")
+    assert (task.spec, recipe_for(task.spec)) == (named.spec, "fast")
     task.reset()
     named.reset()
     for action in rng.integers(4, size=60).tolist():
@@ -202,7 +202,7 @@ def preprocessed(stack):
     ],
 )
 def test_a_stage_that_is_there_is_not_doubled(env_fn, shape, said):
-    task = make_task(Config(env_fn=env_fn), np.random.default_rng(0))
+    task = make_task(untried(env_fn=env_fn), np.random.default_rng(0))
     task.reset()
     ale = task._env.unwrapped.ale
     before = ale.getEpisodeFrameNumber()
@@ -222,9 +222,9 @@ def test_a_stage_that_is_there_is_not_doubled(env_fn, shape, said):
 )
 def test_where_it_cannot_be_known_the_deciding_setting_is_named(env_fn, cause):
     with pytest.raises(TaskError, match=f"{cause}.*--atari-pipeline"):
-        make_task(Config(env_fn=env_fn), np.random.default_rng(0))
+        make_task(untried(env_fn=env_fn), np.random.default_rng(0))
     assert (
-        "added:" not in make_task(Config(env_fn=env_fn, atari_pipeline="off"), np.random.default_rng(0)).spec.pipeline
+        "added:" not in make_task(untried(env_fn=env_fn, atari_pipeline="off"), np.random.default_rng(0)).spec.pipeline
     )
 
 
@@ -239,12 +239,12 @@ def test_where_it_cannot_be_known_the_deciding_setting_is_named(env_fn, cause):
 )
 def test_a_broken_factory_gets_one_message(env_fn, cause):
     with pytest.raises(BadInput, match=cause):
-        sample_task(Config(env_fn=env_fn))
+        sample_task(untried(env_fn=env_fn))
 
 
 def test_frames_that_were_scaled_under_a_space_of_bytes_are_refused():
     with pytest.raises(TaskError, match="gives float64 frames"):
-        sample_task(Config(env_fn=lambda: wrappers.TransformObservation(raw(), lambda screen: screen / 255, None)))
+        sample_task(untried(env_fn=lambda: wrappers.TransformObservation(raw(), lambda screen: screen / 255, None)))
 
 
 def test_wrappers_that_change_a_scores_meaning_get_a_warning(tmp_path, capsys):

@@ -6,10 +6,10 @@ import pytest
 import torch
 from gymnasium import spaces
 from PIL import Image
-from rig import run_here
+from rig import run_here, untried
 
 import a3c
-from a3c.config.values import calls, split_call
+from a3c.config.literals import calls, split_call
 from a3c.tasks.making import make_env
 from envs import TaskError
 
@@ -74,7 +74,7 @@ def test_wrappers_take_arguments():
         ("a:B", [3], {"name": "x,y)", "size": (1, 2), "mode": "fast"}),
         ("c:D", [], {}),
     ]
-    env = make_env(a3c.Config(env="CartPole-v1", wrappers="gymnasium.wrappers:TimeLimit(max_episode_steps=1)"), None)
+    env = make_env(untried(env="CartPole-v1", wrappers="gymnasium.wrappers:TimeLimit(max_episode_steps=1)"), None)
     env.reset()
     assert env.step(0)[3]
     with pytest.raises(a3c.BadInput, match="plain values"):
@@ -90,7 +90,7 @@ def test_training_wrappers_teach_but_never_count_in_a_score(tmp_path):
 
 
 def test_keys_skip_resize_and_stack():
-    config = a3c.Config(env_fn=Counter, observation_keys="screen,count", frame_skip=3, resize="60x80", frame_stack=2)
+    config = untried(env_fn=Counter, observation_keys="screen,count", frame_skip=3, resize="60x80", frame_stack=2)
     env = make_env(config, None)
     env.reset()
     steps = [env.step(0) for _ in range(3)]
@@ -160,3 +160,10 @@ def test_a_model_can_ask_for_observations_in_their_own_shapes(tmp_path, keys):
     assert received[0].keys() == observation.keys()
     for key, value in observation.items():
         np.testing.assert_allclose(received[0][key].numpy(), [value / 255 if key == "screen" else value], rtol=1e-6)
+
+
+def test_reset_options_reach_every_episode_of_training_and_of_evaluation(tmp_path):
+    # From this angle the pole has fallen after one step, which it never has from the usual start.
+    result = run_here(tmp_path, env="CartPole-v1", reset_options="low=0.3,high=0.3", steps=400)
+    assert (result.score, a3c.load(tmp_path).evaluate(3)) == (1, [1, 1, 1])
+    assert a3c.load(tmp_path, reset_options={}).evaluate(1)[0] > 5

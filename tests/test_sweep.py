@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from live import ENVIRONMENT, command, wait_for
+from rig import record
 
 from a3c import sweep
-from a3c.config import defaults
 from a3c.store.files import read_rows
 from a3c.trials.atari_scores import ATARI_5, published
 from a3c.trials.design import Design, make_design
@@ -97,30 +97,43 @@ def test_printed_commands_are_the_sweeps_trials(sweep_here, tmp_path):
     assert [(row["seed"], row["note"]) for row in rows] == [("1", ""), ("0", "not finished")]
 
 
-def test_a_new_sweep_stores_each_tasks_settings_and_keeps_them_when_a_default_changes(
-    sweep_here, tmp_path, monkeypatch
-):
-    before = sweep_here("--run-dir s --grid env=Pendulum-v1,Pong --t-max 7 --print-commands")[1]
-    design = Design.read(tmp_path / "s")
-    pendulum, pong = (design.resolved[trial.resolved] for trial in design.trials)
-    assert (pendulum["recipe"], pendulum["lr"], pong["recipe"], pong["lr"]) == ("continuous", 4e-4, "fast", 1e-3)
-    assert "--gae-lambda" not in before
-
-    recipe = defaults._recipes(design.settings["recipe_version"])["continuous"]
-    monkeypatch.setitem(recipe, "gae_lambda", 0.5)
-    monkeypatch.setitem(recipe, "t_max", 3)
-    first, second = before.splitlines()
-    assert sweep_here("--resume s --print-commands")[1].splitlines() == [f"{first} --gae-lambda=0.9", second]
+def trials_of(commands):
+    return [record(**dict(word[2:].split("=", 1) for word in shlex.split(line)[6:])) for line in commands.splitlines()]
 
 
-def test_a_stored_sweep_of_format_2_gives_its_trials(sweep_here, tmp_path):
-    shutil.copytree(Path(__file__).parent / "data/sweep-format-2", tmp_path / "s")
-    design = Design.read(tmp_path / "s")
-    assert [design.resolved[trial.resolved]["recipe"] for trial in design.trials] == ["control", "continuous"]
-    cart_pole, pendulum = (set(line.split()) for line in sweep_here("--resume s --print-commands")[1].splitlines())
-    # It was stored before the penalty on a mean's bounds was a setting, so its trials must go without.
-    assert {"--env=Pendulum-v1", "--gamma=0.98", "--bounds-weight=0.0"} <= pendulum
-    assert "--bounds-weight=0.0" not in cart_pole
+def test_a_sweep_keeps_its_defaults_when_a_recipe_changes(sweep_here, retune):
+    before = sweep_here("--run-dir s --grid env=Pendulum-v1,Pong --hidden auto --t-max 7 --print-commands")[1]
+    assert "--defaults" not in before
+    assert "--hidden=auto" in before
+    retune("continuous", rmsprop_eps=0.5, t_max=3)
+    after = sweep_here("--resume s --print-commands")[1]
+    assert [(trial.rmsprop_eps, trial.t_max) for trial in trials_of(after)] == [(1e-5, 7), (1e-3, 7)]
+    assert trials_of(before)[0].rmsprop_eps == 0.5
+
+
+@pytest.mark.parametrize(
+    ("sample", "expected"),
+    [
+        ("sweep-format-1", {"recipe": "control", "gamma": 0.99, "rmsprop_eps": 0.1, "action_mask": "off"}),
+        ("sweep-format-2", {"recipe": "continuous", "gamma": 0.98, "bounds_weight": 0}),
+        ("release-1a22fa1/sweep", {"tau": 0.2, "t_max": 2, "time_budget": 3600, "anneal_over_time": False}),
+        ("sweep-format-3", {"algorithm": "sarsa", "final_epsilon": 0.1, "lr": 5e-4}),
+    ],
+)
+def test_a_stored_sweep_gives_its_trials_the_defaults_of_its_day(sweep_here, tmp_path, retune, sample, expected):
+    shutil.copytree(Path(__file__).parent / "data" / sample, tmp_path / "s")
+    retune("control", gamma=0.5)
+    last = trials_of(sweep_here("--resume s --print-commands")[1])[-1]
+    assert last.values().items() >= expected.items()
+    assert last.gamma != 0.5
+
+
+def test_a_stored_sweep_goes_on_by_its_first_command(sweep_here, tmp_path):
+    shutil.copytree(Path(__file__).parent / "data/release-1a22fa1/sweep", tmp_path / "s")
+    small = "--workers 0 --envs-per-worker 2 --hidden 6 --steps 600 --eval-episodes 3 --eval-device cpu"
+    soft = "--replay-start 50 --batch-size 8 --env Pendulum-v1 --algorithm sac --grid tau=0.1,0.2 --time-limit 1h"
+    status, _, said = sweep_here(f"{small} {soft} --run-dir s")
+    assert (status, "1 of 2 trials to run" in said) == (0, True)
 
 
 @pytest.mark.slow

@@ -16,9 +16,9 @@ from rig import run_here
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import a3c
-from a3c.config import FOLDER_SETTINGS, SETTINGS
-from a3c.config.files import read_settings
+from a3c.config.settings import FOLDER_SETTINGS
 from a3c.store.files import read_rows
+from a3c.trainers import A3C
 
 
 @pytest.fixture(scope="module")
@@ -51,14 +51,14 @@ def test_the_logs_agree_with_each_other(run):
     assert {row["worker"] for row in episodes} == {0, 1}
     assert min(row["length"] for row in episodes) > 100  # five lives; one lasts about 25 steps
     assert rows(run, "launches")[0]["protocol"]["game"] == "breakout"
-    assert last["scalars"]["update/learning_rate"] == 0
+    assert last["scalars"]["update/learning_rate"] < 2e-5
 
 
 def test_the_config_is_whole_and_is_taken_back(run):
     saved = tomllib.loads((run.folder / "config.toml").read_text())
-    assert saved.keys() == SETTINGS.keys() - set(FOLDER_SETTINGS)
-    config = a3c.Config(**read_settings(run.folder / "config.toml"))
-    assert (config.workers, config.envs_per_worker, config.steps, config.rmsprop_eps) == (2, 8, 6000, 0.1)
+    assert saved.keys() == {"format", "checksums", *A3C.Options.declared} - set(FOLDER_SETTINGS)
+    config = a3c.Config(**saved)
+    assert (config.workers, saved["envs_per_worker"], config.steps, config.rmsprop_eps) == (2, 8, 6000, 0.1)
 
 
 def test_tensorboard_reads_everything(run):

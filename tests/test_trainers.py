@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +10,11 @@ import torch
 from rig import run_here
 
 import a3c
-from a3c.config import algorithms, settings
-from a3c.config.values import choice
 from a3c.store.files import read_rows
 from a3c.supervisor.launch import prepare
 from a3c.trainers import A3C, Mean
 from a3c.trainers.parts import make_optimizer
+from a3c.trainers.registry import TRAINERS
 
 
 class Twins(A3C):
@@ -51,9 +49,7 @@ class Undeclared(A3C):
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     for trainer in (Twins, Undeclared):
-        monkeypatch.setitem(algorithms.TRAINERS, trainer.__name__.lower(), f"{__name__}:{trainer.__name__}")
-    declared = settings.SETTINGS["algorithm"]
-    monkeypatch.setattr(declared, "metadata", declared.metadata | {"parse": choice(*algorithms.TRAINERS)})
+        monkeypatch.setitem(TRAINERS, trainer.__name__.lower(), trainer)
 
 
 def test_its_metric_is_logged_and_its_networks_are_saved_and_resumed(tmp_path):
@@ -64,7 +60,7 @@ def test_its_metric_is_logged_and_its_networks_are_saved_and_resumed(tmp_path):
     saved = torch.load(tmp_path / "latest.pt")
     assert not torch.equal(saved["networks"]["twin"]["head.weight"], saved["model"]["head.weight"])
     gc.collect()
-    resumed = prepare({"resume": str(tmp_path)}).capture()
+    resumed = prepare(a3c.Config(resume=str(tmp_path))).capture()
     torch.testing.assert_close(resumed.networks, saved["networks"], rtol=0, atol=0)
     torch.testing.assert_close(resumed.optimizers["twin"]["state"], saved["optimizers"]["twin"]["state"])
     assert len(a3c.load(tmp_path).evaluate(2)) == 2
@@ -76,9 +72,10 @@ def test_a_count_that_no_metric_reads_is_named(tmp_path):
 
 
 def test_a_stored_checkpoint_of_format_2_opens_whole(tmp_path):
-    file = shutil.copy(Path(__file__).parent / "data/checkpoint-format-2.pt", tmp_path / "latest.pt")
-    saved = torch.load(file)
-    resumed = prepare({"resume": str(tmp_path)}).capture()
+    saved = torch.load(Path(__file__).parent / "data/checkpoint-format-2.pt")
+    saved["settings"]["algorithm"] = algorithm = f"{__name__}:Twins"  # as a user would have named it
+    torch.save(saved, tmp_path / "latest.pt")
+    resumed = prepare(a3c.Config(resume=tmp_path, algorithm=algorithm)).capture()
     assert (saved["version"], resumed.progress.steps) == (2, 320)
     torch.testing.assert_close((resumed.model, resumed.networks), (saved["model"], saved["networks"]), rtol=0, atol=0)
     torch.testing.assert_close(resumed.optimizers["twin"]["state"], saved["optimizers"]["twin"]["state"])

@@ -61,6 +61,8 @@ class ActorCritic:
             "policy_loss": policy_loss.item(),
             "value_loss": square_error.item(),
             "entropy": entropy.item(),
+            "entropy_weight": self.entropy_weight,
+            "entropy_weight_uses": 1,
             "value_error": float((returns - rollout.outputs[..., -1]).sum()),
             "return": float(returns.sum()),
             "return_squared": float(np.vdot(returns, returns)),

@@ -5,9 +5,10 @@ import sys
 import warnings
 from typing import TYPE_CHECKING
 
-from a3c.cli.arguments import Arguments
-from a3c.config import SETTINGS, flag
+from a3c.arguments import Arguments
+from a3c.config.options import Repeated
 from a3c.store.shipped import shipped_agents
+from a3c.wording import flag
 
 if TYPE_CHECKING:
     from a3c.evaluation.agent import Agent
@@ -28,9 +29,9 @@ def add_agent(arguments: Arguments) -> None:
     shipped = ", ".join(shipped_agents())
     about = f"a run's folder (its best.pt, unless that is outdated), a checkpoint file, or a shipped agent: {shipped}"
     arguments.add_argument("agent", help=about)
+    group = arguments.add_argument_group("changes to the saved run")
     for name, about in _CHANGES.items():
-        action = "append" if SETTINGS[name].metadata["repeatable"] else "store"
-        arguments.add_argument(flag(name), metavar="X", help=about, action=action, group="changes to the saved run")
+        group.add_argument(flag(name), metavar="X", help=about, action="append")
     about = "take the likeliest action instead of sampling one [as the run was evaluated]"
     arguments.add_argument("--greedy", action=argparse.BooleanOptionalAction, help=about)
 
@@ -39,9 +40,9 @@ def load_agent(options: argparse.Namespace, source: str | None = None) -> "Agent
     """Open the agent that the arguments of `add_agent` name, or another with the same changes."""
     from a3c.evaluation.agent import Agent
 
-    changes = {name: getattr(options, name) for name in _CHANGES}
+    changes = {name: Repeated(getattr(options, name)) for name in _CHANGES if getattr(options, name)}
     with warnings.catch_warnings(record=True) as caught:
-        agent = Agent(source or options.agent, **{name: value for name, value in changes.items() if value is not None})
+        agent = Agent(source or options.agent, **changes)
     for warning in caught:
         print(f"warning: {warning.message}", file=sys.stderr)
     return agent

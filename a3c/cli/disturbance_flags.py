@@ -7,13 +7,14 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from a3c.arguments import Arguments
 from a3c.cli.agent_flags import load_agent
-from a3c.cli.arguments import Arguments
 from a3c.cli.command import check_output, writing
-from a3c.config import flag, values
-from a3c.errors import BadInput, require_extra
+from a3c.config.literals import refuse_grouped_digits
+from a3c.config.values import parser
+from a3c.errors import BadInput, Parser, require_extra
 from a3c.store.files import replace_file
-from a3c.wording import score_text
+from a3c.wording import flag, score_text
 
 if TYPE_CHECKING:
     from a3c.evaluation.robustness import Disturbance, Play, Point
@@ -28,15 +29,16 @@ _MOST_SIZES = 200
 
 
 def add_disturbances(arguments: Arguments) -> None:
+    group = arguments.add_argument_group(_GROUP)
     for kind, about in _KINDS.items():
-        arguments.add_value(flag(kind), _sizes("[0, 1e30]"), about, metavar="SIZES", group=_GROUP)
+        arguments.add_value(flag(kind), _sizes("[0, 1e30]"), about, metavar="SIZES", group=group)
     about = "give each value to this keyword of the task's constructor, as in length=0.5:2:4"
-    arguments.add_value("--vary", _constant, about, metavar="NAME=SIZES", group=_GROUP)
+    arguments.add_value("--vary", _constant, about, metavar="NAME=SIZES", group=group)
     about = "the steps that come before the impulse [half of the task's time limit]"
-    arguments.add_value("--impulse-step", values.count(0, 10**9), about, metavar="N", group=_GROUP)
+    arguments.add_value("--impulse-step", parser(int, "[0, 1e9]"), about, metavar="N", group=group)
     about = "measure these agents too, on the same episodes"
-    arguments.add_argument("--beside", action="extend", nargs="+", metavar="AGENT", help=about, group=_GROUP)
-    arguments.add_argument("--plot", metavar="FILE", help="also draw the table, as PNG, SVG or PDF", group=_GROUP)
+    group.add_argument("--beside", action="extend", nargs="+", metavar="AGENT", help=about)
+    group.add_argument("--plot", metavar="FILE", help="also draw the table, as PNG, SVG or PDF")
 
 
 def disturbance_in(options: argparse.Namespace) -> "Disturbance | None":
@@ -78,14 +80,14 @@ def report_robustness(options: argparse.Namespace, disturbance: "Disturbance", p
     if picture:
         from a3c.evaluation.robustness_picture import draw
 
-        title = f"{agents[options.agent].config.env.rpartition(':')[2]}, {options.episodes} episodes"
+        title = f"{agents[options.agent].settings.env.rpartition(':')[2]}, {options.episodes} episodes"
         content = draw(points, title=title, axis=disturbance.label, file_format=picture.suffix[1:])
         with writing(picture):
             replace_file(picture, content)
 
 
 def _table(points: Sequence["Point"], label: str) -> str:
-    from a3c.cli.tables import table
+    from a3c.tables import table
 
     ending = "terminated" if points[0].failures is None else "failures"
     rows = [
@@ -105,17 +107,17 @@ def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.01 else f"{100 * share:.2g}%"
 
 
-def _sizes(interval: str) -> values.Parser:
-    number = values.real(interval)
+def _sizes(interval: str) -> Parser:
+    number = parser(float, interval)
 
     def parse(value: object) -> tuple[float, ...]:
         words = str(value)
-        values.refuse_grouped_digits(words)
+        refuse_grouped_digits(words)
         try:
-            if ":" not in words:
-                return values.several(number, least=1, most=_MOST_SIZES)(words)
+            if ":" not in words and 0 < len(sizes := parser(tuple[float, ...], interval)(words)) <= _MOST_SIZES:
+                return sizes
             low, high, count = words.split(":")
-            first, last, gaps = number(low), number(high), values.count(2, _MOST_SIZES)(count) - 1
+            first, last, gaps = number(low), number(high), parser(int, f"[2, {_MOST_SIZES}]")(count) - 1
         except ValueError:
             raise ValueError(f"numbers in {interval}, as A,B,C or as LOW:HIGH:COUNT") from None
         return tuple(float(f"{first + (last - first) * gap / gaps:.12g}") for gap in range(gaps + 1))

@@ -1,77 +1,65 @@
-"""The config's settings as command-line flags."""
+"""Settings on the command line. Which ones there are depends on the algorithm, so `Config` checks their names."""
 
 import argparse
 import contextlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from a3c.cli.arguments import Arguments
-from a3c.cli.help import defaults_for, shown
-from a3c.config import SETTINGS, Config, flag, parse_settings
-from a3c.config.defaults import overrides_any_recipe
-from a3c.config.files import read_settings
-from a3c.config.values import path
+from a3c.arguments import Arguments, respelt
+from a3c.cli.help import show_help
+from a3c.config.options import Repeated
+from a3c.config.values import PathName, parser
 from a3c.errors import BadInput
+from a3c.resolving import Config
+from a3c.store.config_file import read_table, split_settings
+from a3c.wording import canonical
 from envs.atari.names import is_unknown, unknown_id_message
 from envs.task import TaskError
 
 
-def add_settings(arguments: Arguments, own_defaults: Mapping[str, Any] | None = None) -> None:
-    """Add `--config` and a flag for each setting. `--help` shows `own_defaults` where the command has its own."""
-    arguments.add_value("--config", path, "a TOML file of settings, which the flags override", metavar="FILE")
-    actions = {name: _add_setting(arguments, name) for name in SETTINGS}
+class Asked(NamedTuple):
+    options: argparse.Namespace  # the command's own
+    from_file: dict[str, Any]  # those that `--config` names, and the `defaults` of the run that wrote it
+    flags: dict[str, Any]
+    problems: list[str]
 
-    def show_defaults(known: argparse.Namespace) -> None:
-        from_file = read_settings(known.config) if known.config else {}
-        defaults, source = defaults_for({**(own_defaults or {}), **from_file}, _flags_in(known))
-        for name, action in actions.items():
-            action.help = f"{action.help} [{shown(name, defaults[name])}]".replace("%", "%%")
-        arguments.description = f"{arguments.description} {source} --no-NAME turns a switch off."
-
-    arguments.before_help = show_defaults
-
-
-def _add_setting(arguments: Arguments, name: str) -> argparse.Action:
-    setting = SETTINGS[name]
-    options = {"dest": name, "default": argparse.SUPPRESS, "group": setting.metadata["group"]}
-    about = setting.metadata["help"]
-    if setting.type in (bool, bool | None):
-        arguments.add_argument(flag(f"no_{name}"), action="store_false", help=argparse.SUPPRESS, **options)
-        return arguments.add_argument(flag(name), nargs="?", const=True, metavar="BOOL", help=about, **options)
-    action = "append" if setting.metadata["repeatable"] else "store"
-    return arguments.add_argument(flag(name), action=action, metavar="X", help=about, **options)
-
-
-def given_settings(known: argparse.Namespace, problems: list[str], *, combine: bool = True) -> dict[str, Any]:
-    """Return the file's settings under the flags', parsed. Raise one BadInput for everything that is wrong.
-
-    `problems` are those found so far. Without `combine`, each value is checked alone, since more settings will follow.
-    """
-    flags = _flags_in(known)
-    try:
-        from_file = read_settings(known.config) if known.config else {}
-    except BadInput as error:
-        raise BadInput(*problems, *error.problems, *parse_settings(flags)[1]) from None
-    given, unparsed = parse_settings(from_file | flags)
-    if overrides_any_recipe(from_file) and given.get("recipe") != parse_settings(from_file)[0].get("recipe"):
-        problems.append(f"--recipe would be ignored: {known.config} overrides all that a recipe sets")
-    if not combine or given.get("resume") or given.get("resume_if_exists"):  # the rest depends on other settings
-        problems += unparsed
-    else:
+    def config(self, **beneath: Any) -> Config:
+        """Return the flags over the file, or raise one BadInput for everything that is wrong."""
+        settings, problems = beneath | self.from_file | self.flags, self.problems
         try:
-            config = Config(**from_file | flags)
-            problems += filter(None, map(config.why_unused, flags))
+            config = Config(**settings)
         except BadInput as error:
-            problems += error.problems
-    if not problems:
-        return given
-    # The launch would report an unknown task, but it will not get that far.
-    env = given.get("env", SETTINGS["env"].default)
-    with contextlib.suppress(TaskError):  # which the config has reported
-        if is_unknown(env):
-            problems.append(unknown_id_message(env))
-    raise BadInput(*problems)
+            problems = [*problems, *error.problems]
+        if not problems:
+            return config
+        with contextlib.suppress(TaskError):  # the launch would report an unknown task, but it will not get that far
+            if isinstance(env := settings.get("env"), str) and is_unknown(env):
+                problems.append(unknown_id_message(env))
+        raise BadInput(*problems)
 
 
-def _flags_in(known: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(known).items() if name in SETTINGS}
+def parse_with_settings(arguments: Arguments, words: Sequence[str] | None, beneath: Mapping[str, Any] = {}) -> Asked:
+    """Take each flag that the command has not added for a setting. `beneath` holds the command's own defaults."""
+    arguments.add_value("--config", parser(PathName), "a TOML file of settings, such as a run's", metavar="FILE")
+    words = respelt(words)
+    settings = Arguments("", "", add_help=False, argument_default=argparse.SUPPRESS)
+    for name in {word.partition("=")[0] for word in words if word.startswith("--")} - {*arguments.flags, "--"}:
+        if name.startswith("--no-"):
+            settings.add_argument(name, dest=canonical(name[5:]), action="append_const", const=False)
+        else:
+            settings.add_argument(name, dest=canonical(name), action="append", nargs="?", const=True)
+    found, rest = settings.parse_known_args(words)
+    flags = {name: Repeated(values) if len(values) > 1 else values[0] for name, values in vars(found).items()}
+
+    options, strays = arguments.parse_known_args([word for word in rest if word not in ("-h", "--help")])
+    problems = [f"{word!r:.80} belongs to no flag; see --help" for word in strays]
+    from_file: dict[str, Any] = {}
+    try:
+        if options.config:
+            named, defaults = split_settings(read_table(options.config))
+            from_file = named | ({"defaults": defaults} if defaults else {})
+    except BadInput as error:
+        problems += error.problems
+    if "-h" in rest or "--help" in rest:
+        show_help(arguments, {**beneath, **from_file}, flags)
+    return Asked(options, from_file, flags, problems)

@@ -1,64 +1,70 @@
-"""The defaults that `--help` shows: those of the task, recipe and algorithm that are named with it."""
+"""`--help`: the usual settings first, then the chosen algorithm's, with the defaults of the task that is named."""
 
 import contextlib
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from a3c.config import ATARI_RECIPE, SETTINGS, Config, parse_settings, recipe_settings
-from a3c.config.defaults import recipe_for
+from a3c.arguments import Arguments
+from a3c.config import Settings
 from a3c.errors import BadInput
+from a3c.resolving import Config, read_settings
+from a3c.wording import flag, typed
 from envs import TaskError
 
-_MAKE_THE_TASK = ("env", "env_kwargs", "wrappers", "atari_pipeline", "observation_keys")
-_PICK_THE_DEFAULTS = ("recipe", "recipe_version", "algorithm")
+_USUAL = ("env", "algorithm", "workers", "steps", "time_limit", "lr", "seed", "run_dir", "resume")
+_PICK_THE_DEFAULTS = ("env", "env_kwargs", "wrappers", "atari_pipeline", "observation_keys", "recipe", "algorithm")
 
 
-def defaults_for(beneath: Mapping[str, Any], flags: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
-    """Return the value that each setting has without its flag, and a sentence that says whose defaults those are.
+def show_help(arguments: Arguments, beneath: Mapping[str, Any], flags: Mapping[str, Any]) -> NoReturn:
+    """`beneath` holds what lies between the defaults and the flags: the command's own values, and the file's."""
+    from a3c.trainers.registry import TRAINERS
 
-    `beneath` holds what lies between the recipe and the flags: the command's own defaults, and the `--config` file.
-    """
-    beneath, flags = parse_settings(beneath)[0], parse_settings(flags)[0]
-    named = beneath | flags
-    config = Config(**{name: named[name] for name in (*_MAKE_THE_TASK, *_PICK_THE_DEFAULTS) if name in named})
-    subject, recipe = config.env, config.recipe
-    if recipe == "auto":
-        try:
-            recipe = _recipe_of_task(config)
-        except (BadInput, TaskError) as error:
-            subject, recipe = f"Atari, since {config.env} could not be made ({error})", ATARI_RECIPE
-    defaults = recipe_settings(recipe, config.family, config.recipe_version)
-    defaults |= {name: SETTINGS[name].default for name in _PICK_THE_DEFAULTS}
-    source = (
-        f"The defaults, in brackets, are those for {subject}: the recipe {recipe}, with {config.algorithm}. "
-        "Name another --env, --recipe or --algorithm with --help to see its defaults."
+    picks = {name: value for name, value in {**beneath, **flags}.items() if name in _PICK_THE_DEFAULTS}
+    record, subject = _record(Config(**read_settings(picks, {})[0], defaults=beneath.get("defaults", "")))
+    defaults = record.values() | {name: Settings.declared[name].default for name in ("recipe", "algorithm")}
+    defaults |= record.read(beneath)[0]
+    arguments.description = (
+        f"{arguments.description} In brackets are the defaults for {subject}: the recipe {record.recipe}, with "
+        f"{record.algorithm}. Name another --env or --algorithm to see its own. --no-NAME turns a switch off."
     )
-    return defaults | beneath, source
+    titles = {name: option.group for name, option in record.declared.items()}
+    own = {name: f"the options of {record.algorithm}" for name in titles if name not in Settings.declared}
+    first = dict.fromkeys(_USUAL, "the usual settings") | own
+    titles = first | {name: title for name, title in titles.items() if name not in first}
+    groups = {title: arguments.add_argument_group(title) for title in dict.fromkeys(titles.values())}
+    for name, title in ((name, title) for name, title in titles.items() if flag(name) not in arguments.flags):
+        option = record.declared[name]
+        about = f"{', '.join(TRAINERS)}, or module:Trainer" if name == "algorithm" else option.about
+        takes: dict[str, Any] = {"action": "store_true"} if option.kind in (bool, bool | None) else {"metavar": "X"}
+        about = f"{about} [{_shown(option.plain(defaults[name]))}]"
+        groups[title].add_argument(flag(name), help=about.replace("%", "%%"), **takes)
+    arguments.print_help()
+    arguments.exit()
 
 
-def _recipe_of_task(config: Config) -> str:
-    """Make the task, since only its spaces tell which recipe it gets."""
+def _record(config: Config) -> tuple[Settings, str]:
+    """Make the task if only its spaces tell which recipe it gets."""
     from a3c.tasks.making import make_task
 
-    with contextlib.redirect_stdout(sys.stderr):  # what the task prints is no help
-        task = make_task(config, np.random.default_rng(0))
-        task.close()
-    return recipe_for(task.spec)
+    guess = config.first_guess()
+    if len(config.possible_recipes()) == 1:
+        return guess, guess.env
+    try:
+        with (
+            contextlib.redirect_stdout(sys.stderr),
+            contextlib.closing(make_task(guess, np.random.default_rng(0))) as task,
+        ):
+            return config.record_for(task.spec), guess.env
+    except (BadInput, TaskError) as error:
+        return guess, f"Atari, since {guess.env} could not be made ({error})"
 
 
-def shown(name: str, value: Any) -> str:
-    """Write a setting's value as one would type it."""
-    if value is None:
-        return SETTINGS[name].metadata["none"]
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    if isinstance(value, int):
-        return f"{value // 10**6}M" if value and value % 10**6 == 0 else f"{value:,}"
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    if isinstance(value, tuple):
-        return ", ".join(map(str, value)) or "none"
-    return str(value or "none")
+def _shown(plain: Any) -> str:
+    if isinstance(plain, bool):
+        return "on" if plain else "off"
+    if isinstance(plain, int):
+        return f"{plain // 10**6}M" if plain and plain % 10**6 == 0 else f"{plain:,}"
+    return "none" if plain in ([], "{}") else typed(plain).removesuffix(".0")

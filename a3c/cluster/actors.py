@@ -14,6 +14,7 @@ from a3c.cluster.host import Host, Played, flat_weights
 from a3c.processes.child import Fault
 from a3c.processes.counters import Command, Counters
 from a3c.processes.role import Message
+from a3c.trainers.trainer import CentralLearnerOptions
 from a3c.workers.worker import WorkerJob
 
 _IN_FLIGHT = 2  # so that an actor plays on while its last rollout travels
@@ -37,7 +38,8 @@ class RayCluster:
 
 class RayChild:
     def __init__(self, cluster: RayCluster, job: WorkerJob, counters: Counters, row: int, hang_timeout: float) -> None:
-        assert job.shared.channels
+        assert job.shared.channels and isinstance(job.config, CentralLearnerOptions)
+        self._refresh_every = job.config.refresh_every
         self._cluster = cluster
         self._job = job
         self._counters = counters
@@ -68,7 +70,7 @@ class RayChild:
             self._answered_at = time.monotonic()
         while self.ready and len(self._calls) < _IN_FLIGHT and self._counters.commands[Command.TRAIN]:
             version = self._counters.total("updates")
-            refresh_due = self._asked % self._job.config.refresh_every == 0
+            refresh_due = self._asked % self._refresh_every == 0
             weights = self._cluster.weights(self._job, version) if refresh_due else None
             self._calls.append(self._actor.play.remote(weights, version))
             self._asked += 1

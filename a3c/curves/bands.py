@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from a3c.config import SETTINGS, groups, recipe_settings
+from a3c.config.settings import Evaluation, Upkeep
 from a3c.curves.reading import Run
 from a3c.errors import BadInput
 
 _MOST_NAMES = 3
 _CHANGE_ONLY_THE_SPEED = ("engine", "emulator", "learner_device", "pin")
-_NO_PART_OF_A_METHOD = ("env", "seed", "recipe_version", "time_limit", "time_budget", "target_score")
+_NO_PART_OF_A_METHOD = ("env", "seed", "time_limit", "time_budget", "target_score")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,14 +48,18 @@ class Band:
 
 def differing_settings(runs: Sequence[Run], axis: str) -> list[str]:
     """Return the settings that can shape a curve and that differ within a task, less those that follow the recipe."""
-    tasks = {run.task for run in runs}
-    return [
-        name
-        for name in SETTINGS
-        if _shapes_a_curve(name, axis)
-        and len({(run.task, repr(run.settings.get(name))) for run in runs}) > len(tasks)
-        and not all(_is_the_recipes(name, run) for run in runs)
-    ]
+
+    def differs(name: str, within: Callable[[Run], object]) -> bool:
+        having = [run for run in runs if name in run.settings]
+        return len({(within(run), run.shown(name)) for run in having}) > len(set(map(within, having)))
+
+    def tells_apart(name: str) -> bool:
+        if name in ("recipe", "algorithm") or any(name in run.named for run in runs):
+            return differs(name, lambda run: run.task)
+        return differs(name, lambda run: (run.task, run.settings["recipe"], run.settings["algorithm"]))
+
+    names = dict.fromkeys(name for run in runs for name in run.settings)
+    return [name for name in names if _shapes_a_curve(name, axis) and tells_apart(name)]
 
 
 def combine(runs: Sequence[Run], group_by: Sequence[str], smooth: int, warn: Callable[[str], None]) -> list[Band]:
@@ -85,17 +89,11 @@ def _experiments(runs: Sequence[Run]) -> dict[str, Sequence[Run]]:
 
 
 def _shapes_a_curve(name: str, axis: str) -> bool:
-    declared = SETTINGS[name].metadata
-    if declared["group"] == groups.EVALUATION.title:
-        return declared["fixed"]
+    if name in Evaluation.declared:
+        return not Evaluation.declared[name].free
     if name in _CHANGE_ONLY_THE_SPEED:
         return axis != "steps"
-    return declared["group"] not in (groups.UPKEEP.title, groups.FOLDER.title) and name not in _NO_PART_OF_A_METHOD
-
-
-def _is_the_recipes(name: str, run: Run) -> bool:
-    usual = recipe_settings(run.settings["recipe"], run.settings["algorithm"])
-    return name not in ("recipe", "algorithm") and run.settings.get(name, usual[name]) == usual[name]
+    return name not in (*Upkeep.declared, *_NO_PART_OF_A_METHOD)
 
 
 def _without_copies(runs: Sequence[Run], warn: Callable[[str], None]) -> list[Run]:

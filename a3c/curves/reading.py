@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from a3c.config import ENV_FN, MODEL_FN, SETTINGS, parse_settings, with_older_values
-from a3c.config.files import read_settings
+from a3c.config import ENV_FN, MODEL_FN, Settings
 from a3c.errors import BadInput
+from a3c.store.config_file import read_table, recorded
 from a3c.store.files import Row, read_rows
 from envs import atari_protocol
 
@@ -22,7 +22,8 @@ AXES = {"steps": ("steps", 1), "hours": ("seconds", 3600), "core-hours": ("cpu_s
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    settings: dict[str, Any]
+    settings: dict[str, Any]  # as its config.toml spells them
+    named: set[str]
     origin: str  # which a copy of the folder shares
     x: np.ndarray
     scores: np.ndarray
@@ -39,10 +40,7 @@ class Run:
         return protocol.game + " (sticky actions)" * bool(protocol.sticky_actions) if protocol else self.settings["env"]
 
     def shown(self, name: str) -> str:
-        value = self.settings.get(name)
-        if value is None:
-            return SETTINGS[name].metadata["none"]
-        return str(list(value) if isinstance(value, tuple) else value)
+        return str(self.settings.get(name, "-"))
 
 
 def find_runs(paths: Sequence[str]) -> list[Path]:
@@ -68,14 +66,14 @@ def read_run(folder: Path, axis: str, score: str, warn: Callable[[str], None]) -
         points = [(r["steps"] if key == "steps" else np.interp(r["steps"], steps, costs), r["mean"]) for r in rows]
     if not points:
         raise BadInput(f"there is no {score} score yet in {folder}")
-    settings = _settings_of(folder)
+    settings, named = _settings_of(folder)
     x, scores = np.array(sorted(points, key=lambda point: point[0])).T
     first_launch = next(read_rows(folder / "launches.jsonl"), None)
     origin = repr((settings["seed"], first_launch or settings, progress[:1]))
     launch = first_launch or {}
     names = {"env": f"{launch.get('task', 'task')} (custom)", "model": launch.get("model", "custom")}
     names = {setting: name for setting, name in names.items() if settings.get(setting) in (ENV_FN, MODEL_FN)}
-    return Run(folder, settings | names, origin, x / unit, scores, launch.get("registration", ""), bool(names))
+    return Run(folder, settings | names, named, origin, x / unit, scores, launch.get("registration", ""), bool(names))
 
 
 def published(task: str) -> dict[str, np.ndarray]:
@@ -88,13 +86,15 @@ def published(task: str) -> dict[str, np.ndarray]:
     return {source: np.array(points) for source, points in curves.items()}
 
 
-def _settings_of(folder: Path) -> dict[str, Any]:
+def _settings_of(folder: Path) -> tuple[dict[str, Any], set[str]]:
     file = folder / "config.toml"
-    settings, problems = parse_settings(read_settings(str(file)))
+    table = read_table(file)
+    settings, named, _ = recorded(table) or (table, set(table), "")
+    problems = Settings.read(settings)[1]
     problems += [f"it names no {name}" for name in ("env", "recipe", "algorithm", "seed") if name not in settings]
     if problems:
         raise BadInput(f"cannot tell from {file} what ran: {problems[0]}")
-    return with_older_values(settings)
+    return settings, named
 
 
 def _sound_rows(file: Path, numbers: Sequence[str], score: str, warn: Callable[[str], None]) -> list[Row]:

@@ -14,10 +14,11 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
 from a3c.algorithms.masks import masked
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.errors import BadInput
 from a3c.evaluation.games import play_games
 from a3c.evaluation.results import Results
+from a3c.resolving import Config
 from a3c.seeds import Stream, stream
 from a3c.store.agents import read_agent
 from a3c.tasks.making import emulator_for, make_env
@@ -42,38 +43,43 @@ class Prediction:
 
 
 class Agent:
-    """`config` is the run's, `model` its torch network, and `steps` how long it had trained."""
+    """`settings` is the run's record, `model` its torch network, and `steps` how long it had trained."""
 
     def __init__(self, source: str | Path, **changes: Any) -> None:
         self.file, checkpoint, problems = read_agent(source)
         for problem in problems:
             warnings.warn(problem, stacklevel=3)
-        self.config = checkpoint.config(_FOR_PLAYING | changes)
+        self.settings = Config(**_FOR_PLAYING | changes, resume=self.file).restore(checkpoint)
         self.steps = checkpoint.progress.steps
         with _as_bad_input():
-            self.sample = sample_task(self.config)
+            self.sample = sample_task(self.settings)
             self.spec = self.sample.spec
-            self.emulator = emulator_for(self.config, self.spec, self.config.eval_emulator)
+            self.emulator = emulator_for(self.settings, self.spec, self.settings.eval_emulator)
         change = checkpoint.registration_change(self.sample.registration)
-        if change and self.config.env == checkpoint.settings["env"]:
+        if change and self.settings.env == checkpoint.settings["env"]:
             if "env" not in changes:
                 raise BadInput(f"{change}: load the agent where it is registered as it was, or name a task with --env")
             warnings.warn(change, stacklevel=3)
-        unmasked_on_purpose = self.config.action_mask == "off"
+        unmasked_on_purpose = self.settings.action_mask == "off"
         checkpoint.check_task(replace(self.spec, masked=True) if unmasked_on_purpose else self.spec)
-        self.normalisers = make_normalisers(self.config, self.sample)
-        self.model = self.config.trainer.make_model(self.config, self.sample, self.normalisers)
+        self.normalisers = make_normalisers(self.settings, self.sample)
+        self.model = self.settings.trainer.make_model(self.settings, self.sample, self.normalisers)
         checkpoint.restore(self.model, self.normalisers)
-        self.algorithm = self.config.trainer.make_algorithm(self.config, self.spec)
-        self.reset(self.config.seed)
+        self.algorithm = self.settings.trainer.make_algorithm(self.settings, self.spec)
+        self.reset(self.settings.seed)
+
+    @property
+    def config(self) -> Config:
+        """The run's settings, as `a3c.run` and `dataclasses.replace` take them."""
+        return Config.of(self.settings)
 
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
         """Return the task as evaluation plays it."""
-        return make_env(self.config, render_mode)
+        return make_env(self.settings, render_mode)
 
     def mask_reader(self, env: gymnasium.Env) -> MaskReader | None:
         """Return what finds the legal actions in an env from `make_env`, or None if the agent uses no masks."""
-        return MaskReader(env, self.config.action_mask, self.spec.choices) if self.spec.masked else None
+        return MaskReader(env, self.settings.action_mask, self.spec.choices) if self.spec.masked else None
 
     def reset(self, seed: int | None = None) -> None:
         """Call it when an episode starts: it clears an LSTM's memory. A seed makes the sampled actions repeatable."""
@@ -113,9 +119,9 @@ class Agent:
 
     def play(self, episodes: int, *, seed: int = 0, greedy: bool | None = None, device: str = "cpu") -> Results:
         """As `evaluate`, but also return the means of what the task reported in `info` at the episodes' ends."""
-        return self.play_on(self.config, episodes, seed=seed, greedy=greedy, device=device)
+        return self.play_on(self.settings, episodes, seed=seed, greedy=greedy, device=device)
 
-    def play_on(self, config: Config, episodes: int, *, seed: int, greedy: bool | None, device: str) -> Results:
+    def play_on(self, config: Settings, episodes: int, *, seed: int, greedy: bool | None, device: str) -> Results:
         """As `play`, on the task of another config, which must have the same spaces."""
         greedy = config.eval_greedy if greedy is None else greedy
         games = play_games(
@@ -129,7 +135,7 @@ class Agent:
                     return finished.value
 
     def _choose(self, outputs: np.ndarray, greedy: bool | None) -> Any:
-        greedy = self.config.eval_greedy if greedy is None else greedy
+        greedy = self.settings.eval_greedy if greedy is None else greedy
         return self.sample.actions.decode(self.algorithm.choose(outputs, None if greedy else self._rng).tolist())
 
     @torch.no_grad()

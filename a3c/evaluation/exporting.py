@@ -71,7 +71,7 @@ def _play(agent: Agent, graph: Graph) -> list[_Moment]:
     """Play at random, which reaches more kinds of observation than a greedy agent that may be stuck."""
     rng = np.random.default_rng(0)
     moments = []
-    with blame(f"playing {agent.config.env}"), agent.make_env() as env:
+    with blame(f"playing {agent.settings.env}"), agent.make_env() as env:
         masks = agent.mask_reader(env)
         ended = True
         for step in range(_STEPS):

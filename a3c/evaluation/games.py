@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from a3c.algorithms.masks import masked
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.engines import Engine, choose_engine, make_engine
 from a3c.engines.eager import TorchEngine
 from a3c.errors import RunFailed
@@ -28,7 +28,7 @@ _TURN_SECONDS = 0.005  # of play between two yields
 
 
 def play_games(
-    config: Config,
+    config: Settings,
     model: Model,
     normalisers: Normalisers,
     *,
@@ -65,7 +65,7 @@ def play_games(
     return Results(games)
 
 
-def make_player(config: Config, model: Model, lanes: int, device: str) -> Engine:
+def make_player(config: Settings, model: Model, lanes: int, device: str) -> Engine:
     if device == "cpu":
         kind, _ = choose_engine("torch" if config.engine == "torch" else "auto", model)
         return make_engine(kind, model, lanes=lanes, steps=HORIZON)
@@ -101,7 +101,7 @@ def _in_turns(
 
 
 def _play_batch(
-    config: Config,
+    config: Settings,
     engine: Engine,
     normalisers: Normalisers,
     rngs: Sequence[np.random.Generator],
@@ -149,7 +149,7 @@ def _cost_of(info: Any) -> float | None:
 
 
 def _games(
-    config: Config,
+    config: Settings,
     lanes: Lanes,
     *,
     scores: np.ndarray,

@@ -6,7 +6,7 @@ import os
 import time
 from dataclasses import dataclass, replace
 
-from a3c.config import ENV_FN, Config
+from a3c.config import ENV_FN, Settings
 from a3c.errors import BadInput, RunFailed
 from a3c.evaluation.agent import Agent
 from a3c.evaluation.games import BATCH, play_games
@@ -18,6 +18,7 @@ from a3c.processes.role import Link
 from a3c.seeds import Stream, seed_global_streams, stream
 from a3c.tasks.making import close_kept_task, keep_task
 from a3c.tasks.registration import registration_of
+from a3c.user_code import Portable
 from envs import TaskError
 
 _MOST_ON_A_GPU = 4  # each process there has a context of some hundred MiB
@@ -26,14 +27,14 @@ _CLOSE_SECONDS = 20.0
 
 
 def play_on_cores(
-    agent: Agent, config: Config, episodes: int, *, seed: int, greedy: bool | None, device: str, cores: int
+    agent: Agent, config: Settings, episodes: int, *, seed: int, greedy: bool | None, device: str, cores: int
 ) -> Results:
     """As `Agent.play_on`, for a process that is ours."""
     count = min(cores, episodes, cores if device == "cpu" else _MOST_ON_A_GPU)
     if count == 1:
         return agent.play_on(config, episodes, seed=seed, greedy=greedy, device=device)
     if config.env != ENV_FN and ":" not in config.env and (registration := registration_of(config.env)):
-        config = replace(config, env_spec=registration)  # type: ignore[call-arg]
+        config = replace(config, code={**config.code, "env_spec": Portable("env_spec", registration)})
     whole = _Share(
         config=config,
         model=copy.deepcopy(agent.model).share_memory(),
@@ -83,7 +84,7 @@ def _gather(children: list[ProcessChild]) -> Results:
 
 @dataclass(frozen=True, kw_only=True)
 class _Share:
-    config: Config
+    config: Settings
     model: Model
     normalisers: Normalisers
     alone: bool  # whether the task allows only one instance in a process

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from a3c.config import Config, flag
+from a3c.config import Settings
 from a3c.errors import BadInput
 from a3c.evaluation.agent import Agent
 from a3c.evaluation.results import Results
+from a3c.wording import flag
 
-Play = Callable[[Agent, Config], Results]
+Play = Callable[[Agent, Settings], Results]
 _WRAPPERS = {"impulse": "Impulse", "action_noise": "ActionNoise", "observation_noise": "ObservationNoise"}
 
 
@@ -25,7 +26,7 @@ class Disturbance:
     def label(self) -> str:
         return self.constant or self.kind.replace("_", " ")
 
-    def applied(self, config: Config, size: float) -> Config:
+    def applied(self, config: Settings, size: float) -> Settings:
         keywords, wrappers = dict(config.env_kwargs), list(config.wrappers)
         if self.constant:
             keywords[self.constant] = size
@@ -54,7 +55,7 @@ def measure(agents: Mapping[str, Agent], disturbance: Disturbance, play: Play) -
             raise BadInput(f"disturbances are for agents with Box actions, and {name} has {agent.spec}")
     _refuse_other_tasks(agents, disturbance)
     played = [
-        (name, size, play(agent, disturbance.applied(agent.config, size)))
+        (name, size, play(agent, disturbance.applied(agent.settings, size)))
         for name, agent in agents.items()
         for size in disturbance.sizes
     ]
@@ -88,7 +89,7 @@ def _share(results: Results, key: str) -> float:
 
 def _refuse_other_tasks(agents: Mapping[str, Agent], disturbance: Disturbance) -> None:
     def task_of(agent: Agent) -> dict[str, Any]:
-        config = disturbance.applied(agent.config, 0) if disturbance.constant else agent.config
+        config = disturbance.applied(agent.settings, 0) if disturbance.constant else agent.settings
         return {name: getattr(config, name) for name in ("env", "env_kwargs", "wrappers", "max_frames")}
 
     (first, task), *others = ((name, task_of(agent)) for name, agent in agents.items())

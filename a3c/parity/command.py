@@ -6,8 +6,7 @@ import json
 import sys
 from collections.abc import Sequence
 
-from a3c.cli import Arguments
-from a3c.config import values
+from a3c.arguments import Arguments
 from a3c.errors import BadInput
 
 _EPILOG = "Exit status: 0 they agree, 1 they diverge, 2 bad input."
@@ -31,15 +30,28 @@ def _parse(words: Sequence[str] | None) -> argparse.Namespace:
     arguments.add_argument("action", choices=["compare"])
     arguments.add_argument("a", metavar="A", help="a trace: a .npz whose keys are STEP/KIND/NAME")
     arguments.add_argument("b", metavar="B", help="the other side's")
-    arguments.add_value("--steps", values.count(0, 10**9), "compare only up to this step", metavar="N")
+    arguments.add_value("--steps", _step, "compare only up to this step", metavar="N")
     about = "the relative error that rounding explains [3e-5 for float32, 1e-9 for float64]"
-    arguments.add_value("--tolerance", values.real("(0, 0.1]"), about, metavar="X")
+    arguments.add_value("--tolerance", _tolerance, about, metavar="X")
     about = "leave out the names or keys that fit, as 'running_*' or '*/output/*'; may be repeated"
     arguments.add_value("--ignore", str, about, [], action="append", metavar="PATTERN")
     about = "pair a name in A with a name in B; may be repeated"
     arguments.add_value("--match", _two_names, about, [], action="append", metavar="NAME=NAME")
     arguments.add_argument("--json", action="store_true", help="print the result as JSON")
-    return arguments.parse_strictly(words)
+    return arguments.parse(words)
+
+
+def _step(word: str) -> int:
+    if not word.isdecimal():
+        raise ValueError("a whole number")
+    return int(word)
+
+
+def _tolerance(word: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(word) <= 0.1:
+            return float(word)
+    raise ValueError("a number in (0, 0.1]")
 
 
 def _two_names(word: object) -> tuple[str, str]:

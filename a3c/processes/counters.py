@@ -1,6 +1,6 @@
 """The words that a run's processes share. Each has one writer, so none needs a lock that a killed holder could keep."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -19,20 +19,30 @@ class Command(IntEnum):
     HURRY = 3  # the evaluator may take a whole core
     TASK_HAS_PROCESSES = 4  # so children need time to close it, even if the supervisor dies
     TIME_IS_UP = 5  # the evaluator is to report its games as they stand
+    TIME_SHARE = 6  # these two are the `Position` of the run's schedules, but for its steps
+    LARGEST_SHARE = 7
 
 
 class Counters:
-    """A row of running sums for each child, counting from this launch's start, and a last row of commands."""
+    """A row of running sums for each child, counting from this launch's start, and a last row of commands.
 
-    def __init__(self, children: int, names: Sequence[str]) -> None:
+    The `gauges` among the names hold each child's latest count instead of a sum.
+    """
+
+    def __init__(self, children: int, names: Sequence[str], gauges: Collection[str] = ()) -> None:
         row_length = ((len(names) + 1) // _LINE + 1) * _LINE
-        self.__setstate__((tuple(names), torch.zeros(children + 1, row_length, dtype=torch.float64).share_memory_()))
+        tensor = torch.zeros(children + 1, row_length, dtype=torch.float64).share_memory_()
+        self.__setstate__((tuple(names), frozenset(gauges), tensor))
 
-    def __getstate__(self) -> tuple[tuple[str, ...], torch.Tensor]:
-        return self.names, self._tensor  # a tensor travels as shared memory, where an array would be copied
+    def __getstate__(self) -> tuple[tuple[str, ...], frozenset[str], torch.Tensor]:
+        return (
+            self.names,
+            self._gauges,
+            self._tensor,
+        )  # a tensor travels as shared memory, where an array would be copied
 
-    def __setstate__(self, state: tuple[tuple[str, ...], torch.Tensor]) -> None:
-        self.names, self._tensor = state
+    def __setstate__(self, state: tuple[tuple[str, ...], frozenset[str], torch.Tensor]) -> None:
+        self.names, self._gauges, self._tensor = state
         self._columns = {name: column for column, name in enumerate(self.names)}
         self._rows = self._tensor.numpy()[:-1]
         self.commands = self._tensor.numpy()[-1]
@@ -42,7 +52,10 @@ class Counters:
         for name, amount in counts.items():
             if name not in self._columns:
                 raise KeyError(f"the trainer counted {name!r}, which none of its metrics reads: declare one that does")
-            change[self._columns[name]] = amount
+            if name in self._gauges:
+                self._rows[child, self._columns[name]] = amount
+            else:
+                change[self._columns[name]] = amount
         self._rows[child, : len(change)] += np.array(change)
 
     def beat(self, child: int) -> None:
@@ -59,6 +72,10 @@ class Counters:
 
     def total(self, name: str) -> int:
         return int(sum(self._rows[:, self._columns[name]].tolist()))
+
+    def growth(self, now: Mapping[str, float], earlier: Mapping[str, float]) -> dict[str, float]:
+        """Given two `totals`, return how much each sum has grown, and each gauge as it stands."""
+        return {name: total - (0 if name in self._gauges else earlier[name]) for name, total in now.items()}
 
     def totals(self) -> dict[str, float]:
         return dict(zip(self.names, self._rows.sum(axis=0).tolist(), strict=False))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.errors import RunFailed
 from a3c.processes.child import Child, Cluster, Fault, InlineChild, ProcessChild
 from a3c.processes.counters import Counters
@@ -20,7 +20,7 @@ class RestartingChild:
         name: str,
         row: int,
         job_for: Callable[[int], Job],
-        config: Config,
+        config: Settings,
         counters: Counters,
         cluster: Cluster | None = None,
         *,

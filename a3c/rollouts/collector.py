@@ -10,7 +10,7 @@ import numpy as np
 
 from a3c.algorithms import Algorithm, Experience, Rollout
 from a3c.algorithms.masks import masked
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.engines import Player
 from a3c.models import Moments, Normalisers
 from a3c.models.normalisers import LIMIT, without_faults
@@ -52,7 +52,7 @@ class Collector:
 
     def __init__(
         self,
-        config: Config,
+        config: Settings,
         lanes: Lanes,
         engine: Player,
         normalisers: Normalisers,

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.models import Normalisers
 from a3c.models.normalisers import LIMIT
 
@@ -14,25 +14,20 @@ _LEAST_REWARDS = 5  # of which a median says what is usual
 _WORTH_A_WARNING = 10  # times the limit
 
 
-def cuts_rare_rewards(config: Config) -> bool:
-    """Whether this is a run from before version 3, which goes on learning from the rewards that it learnt from."""
-    return config.recipe_version < 3
-
-
-def clipped(config: Config, rewards: np.ndarray) -> np.ndarray:
+def clipped(config: Settings, rewards: np.ndarray) -> np.ndarray:
     return rewards.clip(-config.reward_clip, config.reward_clip) if config.reward_clip else rewards
 
 
-def learning_rewards(config: Config, rewards: np.ndarray, normalisers: Normalisers) -> np.ndarray:
+def learning_rewards(config: Settings, rewards: np.ndarray, normalisers: Normalisers) -> np.ndarray:
     """Clip and normalise as the config says."""
     rewards = clipped(config, rewards)
     if not config.normalize_rewards:
         return rewards
-    limit = LIMIT if cuts_rare_rewards(config) else normalisers.largest_scaled_reward()
+    limit = LIMIT if config.cut_rare_rewards else normalisers.largest_scaled_reward()
     return (rewards * normalisers.reward_scale()).clip(-limit, limit)
 
 
-def ends_return(config: Config, terminated: np.ndarray, life_lost: np.ndarray) -> np.ndarray:
+def ends_return(config: Settings, terminated: np.ndarray, life_lost: np.ndarray) -> np.ndarray:
     """Return where nothing that follows a step counts towards its value."""
     return terminated | life_lost if config.life_loss_ends_return else terminated
 
@@ -46,8 +41,8 @@ class Freaks:
     reward of any earlier rollout. `count` is how many of the last rollout's were far beyond that.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._keeps_record = not cuts_rare_rewards(config)
+    def __init__(self, config: Settings) -> None:
+        self._keeps_record = not config.cut_rare_rewards
         self._record = 0.0
         self._recent: deque[np.ndarray] = deque(maxlen=64)  # the rewards of rollouts that had any
         self.count = 0

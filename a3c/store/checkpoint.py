@@ -5,7 +5,7 @@ import copy
 import io
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from a3c.config import Config, flag, parse_settings, with_older_values
+from a3c.config import ENV_FN, Settings
+from a3c.config.settings import BUILT_IN_MODELS
 from a3c.errors import BadInput, RunFailed
 from a3c.models import Model, Normalisers
+from a3c.store import upgrade
 from a3c.store.files import replace_file
-from a3c.trainers import SharedState
-from envs import TaskSpec
+from a3c.trainers import SharedState, Trainer
+from a3c.trainers.registry import TRAINERS
+from a3c.wording import flag
+from envs import TaskSpec, atari_protocol
 from shared_optim import SharedOptimizer
 
 FORMAT = "hogwild-a3c"
-VERSION = 3  # 2 added `networks` and `optimizers`, and 3 `registration` and the progress's `has_learnt`
+VERSION = 3  # upgrade.py opens the earlier ones
 WINDOW = 100
+_SHIPPED_TASKS = ("envs.control:Oscillator-v0", "envs.control:CartPoleCost-v0")  # whose code is not the user's
 
 
 @dataclass
@@ -38,6 +43,8 @@ class Progress:
     evaluations: int = 0
     episodes_unlogged: int = 0  # how many more episodes there are than rows in episodes.jsonl
     has_learnt: bool = False  # whether any launch has made an update
+    share: float = 0.0  # of its budget of steps or time that is spent, as its schedules see it
+    largest_share: float = 0.0  # which is more if the budget has been raised
 
     @property
     def score(self) -> float | None:
@@ -54,6 +61,7 @@ class Progress:
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     settings: dict[str, Any]
+    named: list[str]  # the settings that the user gave
     protocol: dict[str, Any] | None
     task: TaskSpec
     model: dict[str, Tensor]
@@ -69,14 +77,15 @@ class Checkpoint:
 
     @classmethod
     def capture(
-        cls, config: Config, task: TaskSpec, shared: SharedState, normalisers: Normalisers, progress: Progress
+        cls, config: Settings, task: TaskSpec, shared: SharedState, normalisers: Normalisers, progress: Progress
     ) -> "Checkpoint":
         """Copy a run's present state, while its workers go on."""
         networks = {name: _copied(network.saved().state_dict()) for name, network in shared.networks.items()}
         optimizers = {name: _statistics(optimizer) for name, optimizer in shared.optimizers.items()}
         background = shared.model.background if config.has_own_model else None
         checkpoint = cls(
-            settings=config.saved(),
+            settings=config.stored(),
+            named=sorted(config.named - {"run_dir", "resume", "ray"}),
             protocol=asdict(config.protocol) if config.protocol else None,
             task=task,
             model=networks.pop("model"),
@@ -110,14 +119,12 @@ class Checkpoint:
                 "it is from a newer hogwild-a3c, so upgrade"
             )
         try:
+            content = upgrade.checkpoint(content)
             values = {item.name: content[item.name] for item in fields(cls) if item.name in content}
-            progress = {"has_learnt": values["progress"]["steps"] > 0} | values["progress"]  # new in version 3
-            values |= {"progress": Progress(**progress), "task": TaskSpec(**values["task"])}
-            values["settings"] = with_older_values(values["settings"])
+            values |= {"progress": Progress(**values["progress"]), "task": TaskSpec(**values["task"])}
+            values["settings"] = _checked(values["settings"])
             checkpoint = cls(**values)
             finite = checkpoint._is_finite()
-            if problems := parse_settings(checkpoint.settings)[1]:
-                raise BadInput(*problems)
         except BadInput as error:
             raise BadInput(f"{file} has settings that this release cannot use, so it may be newer: {error}") from None
         except (KeyError, TypeError, AttributeError) as error:
@@ -126,11 +133,9 @@ class Checkpoint:
             raise BadInput(f"{file} holds values that are NaN or infinite")
         return checkpoint
 
-    def config(self, changes: Mapping[str, Any]) -> Config:
-        """Return the saved settings with these changes. A module that only the file names is never imported."""
-        config = Config.restored(self.settings | dict(changes))
-        named = {name.removesuffix("_fn") for name, value in changes.items() if value is not None}
-        if missing := {name: value for name, value in config.code_settings().items() if name not in named}:
+    def require_code(self, named: Collection[str]) -> None:
+        """Refuse to go on unless the user has named again each setting whose use would run their code."""
+        if missing := {name: value for name, value in code_settings(self.settings).items() if name not in named}:
             ways = [
                 f"{value[1:-1]}=... in Python" if "<" in value else f"{flag(name)} {value}"
                 for name, value in missing.items()
@@ -139,17 +144,11 @@ class Checkpoint:
                 f"this checkpoint was made with your own code, and a checkpoint may not run code: "
                 f"if you trust it, pass {' and '.join(ways)} again"
             )
-        return config
-
-    @property
-    def weights(self) -> dict[str, Tensor]:
-        """The model's, without the prefix that release 0.1 kept from `torch.compile`."""
-        return {name.removeprefix("_orig_mod."): tensor for name, tensor in self.model.items()}
 
     def restore(self, model: Model, normalisers: Normalisers) -> None:
         """Load what an agent needs to play."""
         with _fitting():
-            model.saved().load_state_dict(self.weights)
+            model.saved().load_state_dict(self.model)
             normalisers.load_state_dict(self.normalisers)
             if self.background is not None and model.background is not None:
                 model.background.copy_(self.background)
@@ -196,6 +195,34 @@ class Checkpoint:
             return False
         # The user's model may well hold a mask of -inf.
         return all((tensor.isfinite() | (tensor == -torch.inf)).all() for tensor in weights)
+
+
+def options_of(settings: Mapping[str, Any]) -> type[Settings]:
+    """Return what declares a stored run's settings, as far as that can be had without the user's code."""
+    return TRAINERS.get(settings["algorithm"], Trainer).Options
+
+
+def code_settings(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Return the settings whose use runs the user's code, each with its value as it is typed."""
+    env = settings["env"]
+    is_theirs = {
+        "env": env == ENV_FN or (":" in env and env not in _SHIPPED_TASKS and not atari_protocol(env)),
+        "algorithm": settings["algorithm"] not in TRAINERS,
+        "model": settings["model"] not in BUILT_IN_MODELS,
+    }
+    typed = {name: ",".join(settings[name]) for name in ("wrappers", "train_wrappers")}
+    typed |= {"extra_loss": settings["extra_loss"]} | {name: settings[name] for name in is_theirs if is_theirs[name]}
+    return {name: value for name, value in typed.items() if value}
+
+
+def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    options = options_of(settings)
+    parsed, problems = options.read(settings)
+    if settings["algorithm"] in TRAINERS:
+        problems += [f"there is no setting {flag(name)}" for name in settings if name not in options.declared]
+    if problems:
+        raise BadInput(*problems)
+    return {**settings, **parsed}
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.store.checkpoint import Progress
 from a3c.wording import score_text
 
@@ -21,7 +21,7 @@ _SHOWN = {"loss/entropy": "entropy", "loss/explained_variance": "explained varia
 
 
 class Display:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Settings) -> None:
         self._config = config
         self._samples: deque[tuple[float, int]] = deque(maxlen=40)  # (seconds, steps), for the recent speed
         self._first_second: float | None = None

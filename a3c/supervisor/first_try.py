@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from a3c.config import Config
+from a3c.config import Settings, TaskSettings
 from a3c.process_setup import go_home
 from a3c.processes.isolated import ChildFailed, call_isolated
 from a3c.tasks.making import close_kept_task
@@ -14,7 +14,7 @@ from a3c.tasks.sample import Sample, seeded_sample, try_second_instance
 from envs import TaskSpec
 
 
-def try_task(config: Config, check_size: Callable[[TaskSpec], None]) -> Sample:
+def try_task(config: Settings, check_size: Callable[[TaskSpec], None] | None) -> Sample:
     """Only a task that twice brings its process down while a second instance is made counts as allowing just one."""
     sample = partial(seeded_sample, config, check_size=check_size)
     if config.workers == 0 or (config.protocol and not config.train_wrappers):
@@ -22,7 +22,7 @@ def try_task(config: Config, check_size: Callable[[TaskSpec], None]) -> Sample:
         go_home()
         return tried
 
-    def in_a_child(try_second: Callable[[Config], str]) -> Sample:
+    def in_a_child(try_second: Callable[[TaskSettings], str]) -> Sample:
         call = partial(sample, try_second=try_second)
         return call_isolated(f"the first try of {config.env}", call, close_kept_task, config.hang_timeout)
 
@@ -42,12 +42,12 @@ def try_task(config: Config, check_size: Callable[[TaskSpec], None]) -> Sample:
     return replace(tried, spec=replace(tried.spec, caveats=(*tried.spec.caveats, first_failure)))
 
 
-def _watched(is_making_second: torch.Tensor, config: Config) -> str:
+def _watched(is_making_second: torch.Tensor, config: TaskSettings) -> str:
     is_making_second.fill_(True)
     why_alone = try_second_instance(config)
     is_making_second.fill_(False)
     return why_alone
 
 
-def _known(why_alone: str, config: Config) -> str:
+def _known(why_alone: str, config: TaskSettings) -> str:
     return why_alone

@@ -2,7 +2,7 @@
 
 import shlex
 
-from a3c.config import RECIPE_VERSION, Config
+from a3c.config import Settings
 from a3c.models import Network
 from a3c.supervisor.launch import Launch, command_for
 
@@ -15,7 +15,7 @@ def header(launch: Launch) -> list[str]:
         "input": _input(launch),
         "mask": launch.sample.spec.masked and "only the legal actions are played, and count in the loss",
         "rewards": _rewards(config),
-        "learning": f"{config.algorithm}, {_recipe(config)}, {config.optimizer}",
+        "learning": f"{config.algorithm}, recipe {config.recipe}, {config.optimizer}",
         "network": _network(launch),
         "engine": launch.engine_line,
         "workers": launch.plan,
@@ -42,20 +42,13 @@ def _input(launch: Launch) -> str:
     return " > ".join(stages)
 
 
-def _rewards(config: Config) -> str:
+def _rewards(config: Settings) -> str:
     stages = []
     if config.reward_clip:
         stages.append(f"clipped to +-{config.reward_clip:g}")
     if config.normalize_rewards:
         stages.append("divided by the running size of the return")
     return f"{' and '.join(stages) or 'as they come'} in training; scores are plain sums"
-
-
-def _recipe(config: Config) -> str:
-    """A copied config.toml brings its recipe's version along, which its user may not expect."""
-    if config.recipe_version == RECIPE_VERSION:
-        return f"recipe {config.recipe}"
-    return f"recipe {config.recipe} (version {config.recipe_version}; the newest is {RECIPE_VERSION})"
 
 
 def _network(launch: Launch) -> str:
@@ -69,7 +62,7 @@ def _network(launch: Launch) -> str:
     return f"{name}, {sum(parameter.numel() for parameter in model.parameters()):,} weights"
 
 
-def _limits(config: Config) -> str:
+def _limits(config: Settings) -> str:
     limits = [f"{config.steps:,} steps"]
     if config.time_limit:
         limits.append(f"{config.time_limit:g} s in this launch")

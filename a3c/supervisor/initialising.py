@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from a3c.config import Config, flag
-from a3c.config.algorithms import TRAINERS, trainer_for
+from a3c.config import Settings, TaskSettings
 from a3c.errors import BadInput
 from a3c.models import Model, Network, Normalisers
 from a3c.store.agents import read_agent
 from a3c.store.checkpoint import Checkpoint
 from a3c.trainers import SharedState
+from a3c.trainers.registry import TRAINERS
+from a3c.wording import flag
 from envs import TaskSpec
 
 _SHAPE_THE_INPUT = ("pixel_scale", "subtract_background", "normalize_observations")
@@ -24,13 +25,14 @@ class Taken(NamedTuple):
     others: dict[str, dict[str, Tensor]]  # the agent's further networks, if their inputs and outputs mean the same
 
 
-def initialise_from(config: Config, spec: TaskSpec, model: Model, normalisers: Normalisers) -> Taken:
+def initialise_from(config: Settings, spec: TaskSpec, model: Model, normalisers: Normalisers) -> Taken:
     assert config.init_from
     file, saved, warnings = read_agent(config.init_from)
-    same_task = saved.task == spec and _task_of(Config.restored(saved.settings)) == _task_of(config)
+    their_task = TaskSettings(**TaskSettings.read(saved.settings)[0])
+    same_task = saved.task == spec and _task_of(their_task) == _task_of(config)
 
     ours = model.saved().state_dict()
-    weights = _fitting(ours, saved.weights)
+    weights = _fitting(ours, saved.model)
     if isinstance(model, Network):
         for name in _of_another_meaning(config, spec, saved, same_task):
             weights.pop(name, None)
@@ -55,9 +57,9 @@ def initialise_from(config: Config, spec: TaskSpec, model: Model, normalisers: N
     anew = [name for name in ours if name not in weights]
     anew += [f"the {name} normaliser" for name, _ in normalisers.named_children() if name not in statistics]
     notices = [f"taken from {file}: {_listed([*weights, *statistics.values()])}", f"made anew: {_listed(anew)}"]
-    if unused := [name for name in saved.weights if name not in ours]:
+    if unused := [name for name in saved.model if name not in ours]:
         notices.append(f"left behind, since this network has no place for them: {_listed(unused)}")
-    before, now = _input_stage(Config.restored(saved.settings)), _input_stage(config)
+    before, now = saved.settings, config.values()
     for name in _SHAPE_THE_INPUT:
         applies = saved.task.dtype == spec.dtype and (name == "normalize_observations") != (spec.dtype == "uint8")
         if applies and before[name] != now[name]:
@@ -79,28 +81,23 @@ def take_other_networks(shared: SharedState, saved: Mapping[str, dict[str, Tenso
     return [f"also taken, whole: {_listed(taken)}"] if taken else []
 
 
-def _input_stage(config: Config) -> dict[str, object]:
-    stage = {name: getattr(config, name) for name in _SHAPE_THE_INPUT}
-    return stage | {"pixel_scale": 1.0, "subtract_background": False} if config.leaves_own_model_bare else stage
-
-
 def _fitting(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: theirs[name] for name in ours if name in theirs and theirs[name].shape == ours[name].shape}
 
 
-def _of_another_meaning(config: Config, spec: TaskSpec, saved: Checkpoint, same_task: bool) -> list[str]:
+def _of_another_meaning(config: Settings, spec: TaskSpec, saved: Checkpoint, same_task: bool) -> list[str]:
     """Return the built-in network's tensors that may have the right shape by chance."""
     same_actions = (saved.task.choices, saved.task.controls) == (spec.choices, spec.controls)
     theirs = saved.settings["algorithm"]
     if theirs in TRAINERS:
-        same_heads = trainer_for(theirs).heads.keys() == config.trainer.heads.keys()
+        same_heads = TRAINERS[theirs].heads.keys() == config.trainer.heads.keys()
     else:  # a checkpoint may not import the user's trainer
         same_heads = (saved.target is not None) == ("Q" in config.trainer.heads)
     names = [] if same_actions and same_heads else ["head.weight", "head.bias"]
     return names if same_task else [*names, "background"]
 
 
-def _task_of(config: Config) -> object:
+def _task_of(config: TaskSettings) -> object:
     return config.named_game.game if config.named_game else (config.env, config.env_kwargs)
 
 

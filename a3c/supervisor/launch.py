@@ -3,18 +3,19 @@
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from a3c.config import ENV_FN, MODEL_FN, Config, flag
+from a3c.config import ENV_FN, MODEL_FN, Settings
 from a3c.engines import choose_engine
 from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
 from a3c.processes.child import Cluster
-from a3c.store.checkpoint import Checkpoint, Progress
+from a3c.resolving import Config, check_record, task_settings_of
+from a3c.store.checkpoint import Checkpoint, Progress, code_settings
 from a3c.store.folder import RunFolder, refuse_existing_run
 from a3c.store.replays import replay_files
 from a3c.supervisor.first_try import try_task
@@ -22,7 +23,7 @@ from a3c.supervisor.initialising import initialise_from, take_other_networks
 from a3c.supervisor.machine import inspect_machine
 from a3c.supervisor.notices import notices_for
 from a3c.supervisor.plan import Plan, make_plan
-from a3c.supervisor.resuming import Resumed, refuse_unused, resume_notices, run_to_resume
+from a3c.supervisor.resuming import Resumed, refuse_changes, resume_notices, run_to_resume
 from a3c.supervisor.sizes import footprint, least_footprint, refuse_huge_task
 from a3c.tasks.making import emulator_for
 from a3c.tasks.sample import Sample
@@ -31,6 +32,8 @@ from a3c.trainers.audit import audit_own_code
 from a3c.trainers.extra_loss import extra_metrics
 from a3c.trainers.metrics import Metric
 from a3c.trainers.parts import make_normalisers, sample_inputs
+from a3c.trainers.trainer import CentralLearnerOptions
+from a3c.wording import flag
 from a3c.workers.devices import choose_device
 from envs.atari.emulators import Choice
 
@@ -39,7 +42,7 @@ from envs.atari.emulators import Choice
 class Launch:
     """A run that is ready to start or to go on."""
 
-    config: Config
+    config: Settings
     plan: Plan
     folder: RunFolder
     shared: SharedState
@@ -66,10 +69,10 @@ class Launch:
         return replace(checkpoint, registration=self.sample.registration)
 
     def resume_command(self) -> str:
-        code, folder = self.config.code_settings(), str(self.folder.path)
+        code, folder = code_settings(self.config.values()), str(self.folder.path)
         if self.config.code:
-            return f"call a3c.run as before, with resume={folder!r} in its Config"
-        code |= {"ray": self.config.ray} if self.config.ray else {}
+            return f"call a3c.run as before, with resume={folder!r} in its Settings"
+        code |= {"ray": address} if (address := self.config.values().get("ray")) else {}
         flags = [word for name, value in code.items() for word in (flag(name), value)]
         return module_command("a3c.train", "--resume", folder, *flags)
 
@@ -85,33 +88,28 @@ def command_for(program: str) -> str:
     return str(beside) if beside.exists() and shutil.which(program) != str(beside) else program
 
 
-def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | None = None) -> Launch:
-    """Make a launch from the settings that the user named, parsed but not yet combined."""
-    resumed = run_to_resume(given)
+def prepare(asked: Config, join_cluster: Callable[[str], Cluster] | None = None) -> Launch:
+    """Resolve what the user asked for, given the task, the trainer and the machine."""
+    resumed = run_to_resume(asked.named)
     saved = resumed.checkpoint if resumed else None
-    config = _checked_config(given, saved)
+    config, sample = _try_again(asked, saved) if saved else _try_first(asked)
     first_step = saved.progress.steps if saved else 0
-
-    sample = try_task(config, partial(refuse_huge_task, config, inspect_machine()))
-    if saved:
-        if change := saved.registration_change(sample.registration):
-            raise BadInput(f"{change}: go on with a3c.run, from a program that registers it as it was")
-        saved.check_task(sample.spec)
-    else:
-        config = config.for_task(sample.spec)
     if not (saved and saved.progress.has_learnt):
         config.trainer.check_budget(config)
     emulator = emulator_for(config, sample.spec, config.emulator)
     emulator_for(config, sample.spec, config.eval_emulator)  # only to refuse it early
     normalisers = make_normalisers(config, sample)
     machine = inspect_machine()
-    cluster = join_cluster(config.ray) if config.ray and join_cluster else None
+    address = config.values().get("ray")
+    cluster = join_cluster(address) if address and join_cluster else None
     fit = partial(make_plan, config, machine, cluster_cpus=cluster.cpus if cluster else None, one_lane=sample.alone)
     fit(least_footprint(config, sample.spec))  # only to refuse a huge network before it is made
     model = config.trainer.make_model(config, sample, normalisers)
     config.trainer.check_model(config, model)
     plan = fit(footprint(config, model, sample))
     engine, engine_line = choose_engine(config.engine, model, sample_inputs(sample, normalisers).numpy())
+    chosen: dict[str, Any] = {"engine": engine, "emulator": emulator.name if emulator else config.emulator}
+    config = replace(config, **plan.resolved(), **chosen)
 
     warnings = [*sample.spec.caveats, *(resumed.warnings if resumed else ())]
     warnings += _check_tracing(config, plan, first_step)
@@ -130,7 +128,7 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     notices += [*remarks.notices, *notices_for(config, sample, engine, shared)]
     warnings += remarks.warnings
     if saved:
-        notices += resume_notices(Config.restored(saved.settings), config, first_step)
+        notices += resume_notices(saved, config)
 
     replay_bytes = config.trainer.memory(config, sample.spec, model).replay
     if resumed and replay_bytes and (resumed.goes_back or not replay_files(resumed.folder.files)):
@@ -160,26 +158,45 @@ def prepare(given: Mapping[str, Any], join_cluster: Callable[[str], Cluster] | N
     )
 
 
-def _checked_config(given: Mapping[str, Any], saved: Checkpoint | None) -> Config:
-    """Combine the settings, and refuse all that can be refused before the task is made."""
-    config = saved.config(given) if saved else Config(**given)
-    if saved:
-        refuse_unused(Config.restored(saved.settings), config)
+def _try_first(asked: Config) -> tuple[Settings, Sample]:
+    """The task's spaces pick the recipe. In the rare case that its defaults change the task, that is tried again."""
+    guess = asked.first_guess()
+    if guess.run_dir:
+        refuse_existing_run(Path(guess.run_dir))
+    _refuse_what_cannot_start(guess)
+    check_size = partial(refuse_huge_task, asked.record_for, inspect_machine())
+    sample = try_task(guess, check_size)
+    config = asked.record_for(sample.spec)
+    if task_settings_of(config) != task_settings_of(guess):
+        sample = try_task(config, check_size)
+    check_record(config, sample.spec)
+    return config, sample
+
+
+def _try_again(asked: Config, saved: Checkpoint) -> tuple[Settings, Sample]:
+    config = asked.restore(saved)
+    refuse_changes(saved.settings, config)
+    _refuse_what_cannot_start(config)
+    sample = try_task(config, None)
+    if change := saved.registration_change(sample.registration):
+        raise BadInput(f"{change}: go on with a3c.run, from a program that registers it as it was")
+    saved.check_task(sample.spec)
+    return config, sample
+
+
+def _refuse_what_cannot_start(config: Settings) -> None:
     for marker in {config.env, config.model} & {ENV_FN, MODEL_FN}:
         function = marker.strip("<>")
         if function not in config.code:
             raise BadInput(f"these settings are from a run with {function}: pass that to a3c.run again")
-    if not saved and config.run_dir:
-        refuse_existing_run(Path(config.run_dir))
     if config.eval_device.startswith("cuda"):
         choose_device(config.eval_device)  # only to refuse it early: the evaluator chooses for itself
-    if config.learner_device.startswith("cuda"):
+    if isinstance(config, CentralLearnerOptions) and config.learner_device.startswith("cuda"):
         choose_device(config.learner_device, "learn")
-    return config
 
 
 def _share(
-    config: Config, sample: Sample, model: Model, normalisers: Normalisers, plan: Plan, saved: Checkpoint | None
+    config: Settings, sample: Sample, model: Model, normalisers: Normalisers, plan: Plan, saved: Checkpoint | None
 ) -> SharedState:
     """Move all that is learnt to shared memory, with the checkpoint's values if the run goes on."""
     if saved:  # first, since a trainer may make copies of the model
@@ -194,7 +211,7 @@ def _share(
     return shared
 
 
-def _check_tracing(config: Config, plan: Plan, first_step: int) -> list[str]:
+def _check_tracing(config: Settings, plan: Plan, first_step: int) -> list[str]:
     """Refuse a trace that could mean nothing. Return warnings."""
     if not config.trace_updates:
         return []

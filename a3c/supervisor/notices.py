@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.engines.native.updates import is_fused
 from a3c.supervisor.sizes import LARGE_FRAME
 from a3c.tasks.sample import Sample
@@ -12,7 +12,7 @@ from a3c.trainers import SharedState
 from envs.atari import frames
 
 
-def notices_for(config: Config, sample: Sample, engine: str, shared: SharedState) -> Iterator[str]:
+def notices_for(config: Settings, sample: Sample, engine: str, shared: SharedState) -> Iterator[str]:
     spec = sample.spec
     if engine == "native" and not all(map(is_fused, shared.optimizers.values())):
         yield "the kernels lack this optimiser's rule, so torch applies the updates, at several times the cost"

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import psutil
 
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.errors import BadInput
 from a3c.supervisor.machine import Machine
 
@@ -21,6 +22,7 @@ class Footprint:
     statistics: int
     lane: int
     replay: int = 0
+    replay_steps: int = 0  # not bytes, but what the replay holds
     channel: int = 0  # of shared memory, for each lane
     remedy: str = ""  # if it is the size of a space that makes it large
 
@@ -49,17 +51,18 @@ class Plan:
             return f"none, {lanes} in this process"
         return f"{len(self.lanes)} x {lanes}" + (", each pinned to a core" if self.pins else "")
 
-    def resolved(self) -> dict[str, int | None]:
+    def resolved(self) -> dict[str, Any]:
         """The settings that repeat this plan on any machine."""
         even = len(set(self.lanes)) == 1
         return {
             "workers": 0 if self.in_process else len(self.lanes),
             "envs_per_worker": self.lanes[0] if even else None,
+            "pin": bool(self.pins),
         }
 
 
 def make_plan(
-    config: Config, machine: Machine, footprint: Footprint, cluster_cpus: int | None = None, *, one_lane: bool = False
+    config: Settings, machine: Machine, footprint: Footprint, cluster_cpus: int | None = None, *, one_lane: bool = False
 ) -> Plan:
     """`one_lane` says that the task allows only one instance in a process."""
     if one_lane:
@@ -104,7 +107,7 @@ def make_plan(
     )
 
 
-def _cluster_plan(config: Config, machine: Machine, footprint: Footprint, cpus: int) -> Plan:
+def _cluster_plan(config: Settings, machine: Machine, footprint: Footprint, cpus: int) -> Plan:
     workers = config.workers or max(1, min(cpus, config.actor_learners // (config.envs_per_worker or 1)))
     if workers > cpus:
         raise BadInput(f"{workers} workers need a CPU each, and the cluster has {cpus}: lower --workers, or add nodes")
@@ -122,7 +125,7 @@ def _cluster_plan(config: Config, machine: Machine, footprint: Footprint, cpus: 
     )
 
 
-def _share_lanes(config: Config, workers: int) -> tuple[int, ...]:
+def _share_lanes(config: Settings, workers: int) -> tuple[int, ...]:
     workers = max(workers, 1)
     if config.envs_per_worker:
         return (config.envs_per_worker,) * workers
@@ -130,7 +133,7 @@ def _share_lanes(config: Config, workers: int) -> tuple[int, ...]:
     return (each + 1,) * extra + (each,) * (workers - extra)
 
 
-def _obstacles(config: Config, machine: Machine, footprint: Footprint, workers: int) -> list[str]:
+def _obstacles(config: Settings, machine: Machine, footprint: Footprint, workers: int) -> list[str]:
     lanes = sum(_share_lanes(config, workers))
     if lanes > MOST_LANES:
         return [f"{lanes:,} lanes in all are over the limit of {MOST_LANES:,}: lower --workers or --envs-per-worker"]
@@ -142,9 +145,9 @@ def _obstacles(config: Config, machine: Machine, footprint: Footprint, workers: 
         )
     needed = footprint.shared(lanes) + footprint.private(workers, lanes)
     if needed <= machine.memory < needed + footprint.replay:
-        fitting = (machine.memory - needed) / footprint.replay * config.replay_size
+        fitting = (machine.memory - needed) / footprint.replay * footprint.replay_steps
         obstacles.append(
-            f"a replay of {config.replay_size:,} steps needs {footprint.replay / _MIB:,.0f} MiB of memory, and "
+            f"a replay of {footprint.replay_steps:,} steps needs {footprint.replay / _MIB:,.0f} MiB of memory, and "
             f"{(machine.memory - needed) / _MIB:,.0f} MiB are left for it: lower --replay-size below {fitting:,.0f}"
         )
     if needed > machine.memory:

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from functools import partial
 from importlib import metadata
 
-from a3c.config.files import to_toml
 from a3c.errors import RunFailed
 from a3c.evaluation.results import Results
-from a3c.processes.counters import Counters
+from a3c.processes.counters import Command, Counters
 from a3c.store.checkpoint import Checkpoint, Progress
+from a3c.store.config_file import to_toml
 from a3c.store.files import Row, replace_file
 from a3c.store.folder import VERSION, FolderLost
 from a3c.store.rewind import rewind_logs, set_aside_future
@@ -27,7 +27,7 @@ from a3c.supervisor.stopwatch import Stopwatch
 from a3c.supervisor.updates import Updates
 from a3c.supervisor.usage import Usage
 from a3c.trainers.metrics import scalars_of
-from a3c.trainers.parts import entropy_weight, learning_rate
+from a3c.trainers.schedules import Position, seconds_to_anneal
 from a3c.wording import score_text
 
 _PACKAGES = ("hogwild-a3c", "torch", "numpy", "gymnasium", "ale-py")
@@ -57,10 +57,13 @@ class Recorder:
         self._unsaved_best: Checkpoint | None = None
         self.best = launch.resumed.best if launch.resumed else None  # the evaluation of best.pt
         self._lost: RunFailed | None = None
+        self._seconds_to_anneal = seconds_to_anneal(launch.config, launch.progress.seconds)
+        counters.commands[Command.LARGEST_SHARE] = launch.progress.largest_share
+        self.tick()
 
     def begin(self) -> None:
         launch, config, folder = self._launch, self._config, self._folder
-        settings = to_toml(config.saved() | launch.plan.resolved() | {"engine": launch.engine})
+        settings = to_toml(config)
         folder.events.begin(self._progress.steps, settings)
         folder.log("launches", _launch_row(launch))
         notes = []
@@ -97,6 +100,10 @@ class Recorder:
             self._progress.seconds += now - self._ticked
             self._ticked = now
             self._display.update(self._progress)
+        progress = self._progress
+        time_share = self._counters.commands[Command.TIME_SHARE] = progress.seconds / self._seconds_to_anneal
+        progress.share = Position(progress.steps, time_share).share(self._config)
+        progress.largest_share = max(progress.largest_share, progress.share)
 
     def episode(self, row: Row, info: Mapping[str, float]) -> None:
         self._episodes.add(row, info)
@@ -126,13 +133,10 @@ class Recorder:
         """Log a row of progress, and return it. `unscored` says that the last evaluation did not finish."""
         progress, totals = self._measured(), self._counters.totals()
         seconds = progress.seconds - self._reported.seconds
-        sums = {name: totals[name] - self._reported_totals[name] for name in totals}
+        sums = self._counters.growth(totals, self._reported_totals)
         scalars = scalars_of(self._launch.metrics, sums) | self._episodes.take_scalars()
         if seconds > 0 and sums["steps"]:
             scalars["speed/steps_per_second"] = sums["steps"] / seconds
-        scalars["update/learning_rate"] = learning_rate(self._config, progress.steps)
-        if self._config.final_entropy_weight is not None:
-            scalars["update/entropy_weight"] = entropy_weight(self._config, progress.steps)
         scalars["system/restarts"] = restarts
         if progress.score is not None:
             scalars["episode_score/training"] = progress.score

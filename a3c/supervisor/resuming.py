@@ -1,23 +1,21 @@
 """Which run a launch continues, what it may change, and what its user should know."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from a3c.config import SETTINGS, Config, flag, parse_settings
-from a3c.config.defaults import is_record
-from a3c.config.files import read_settings, to_toml
+from a3c.config import Settings
+from a3c.config.settings import MACHINE_SETTINGS
 from a3c.errors import BadInput
-from a3c.store.checkpoint import Checkpoint
+from a3c.store.checkpoint import Checkpoint, options_of
+from a3c.store.config_file import is_as_written, read_table, recorded
 from a3c.store.files import Row
 from a3c.store.folder import RunFolder, has_launch, run_files
 from a3c.store.rewind import holds_later_work
-from a3c.trainers.parts import learning_rate
+from a3c.trainers.schedules import Position, seconds_to_anneal
+from a3c.wording import flag, typed
 from envs import atari_protocol
-
-_RESOLVED = ("workers", "envs_per_worker", "engine")  # config.toml has what "auto" came to
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +38,6 @@ def run_to_resume(given: Mapping[str, Any]) -> Resumed | None:
         _refuse_foreign_folder(file)
     folder = RunFolder(file.parent)
     checkpoint = Checkpoint.read(file)
-    refuse_changes(checkpoint.settings, given)
     steps = checkpoint.progress.steps
     _refuse_stranger(checkpoint, file)
 
@@ -91,18 +88,21 @@ def _refuse_foreign_folder(file: Path) -> None:
 
 
 def _is_of_run(file: Path, checkpoint: Checkpoint) -> bool:
-    """Whether this is a checkpoint of the same run, or its config.toml just as it was written."""
+    """Whether this is a checkpoint of the same run, or its config.toml with nothing of the user's own in it."""
     try:
         if file.suffix == ".pt":
             return not _differences(checkpoint.settings, Checkpoint.read(file).settings)
-        if file.name != "config.toml":
+        record = recorded(read_table(file)) if file.name == "config.toml" else None
+        if not record or not is_as_written(file):
             return False
-        text = file.read_text()
-        listed, problems = parse_settings(tomllib.loads(text))
     except (ValueError, OSError):
         return False
-    is_unedited = not problems and is_record(listed) and to_toml(listed) == text
-    return is_unedited and not _differences(checkpoint.settings, listed)
+    listed, problems = options_of(checkpoint.settings).read(record[0])
+    return (
+        not problems
+        and record[0].keys() <= checkpoint.settings.keys()
+        and not _differences(checkpoint.settings, listed)
+    )
 
 
 def _refuse_stranger(checkpoint: Checkpoint, file: Path) -> None:
@@ -115,54 +115,54 @@ def _refuse_stranger(checkpoint: Checkpoint, file: Path) -> None:
         raise BadInput(f"{file} is from another run than {neighbour}, with another {flag(other[0])}: use --init-from")
 
 
-def refuse_changes(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+def refuse_changes(saved: Mapping[str, Any], config: Settings) -> None:
+    now = config.values()
     if problems := [
-        f"{flag(name)} cannot change in a resumed run: it was {saved[name]}, and is now {given[name]}"
-        for name in _differences(saved, given)
+        f"{flag(name)} cannot change in a resumed run: it was {saved[name]}, and is now {now[name]}"
+        for name in _differences(saved, now, type(config))
     ]:
         raise BadInput(*problems)
 
 
-def _differences(saved: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
+def _differences(
+    saved: Mapping[str, Any], other: Mapping[str, Any], options: type[Settings] | None = None
+) -> list[str]:
     """Return the settings that define a run and that differ."""
+    options = options or options_of(saved)
+    before = options(**options.read(saved)[0]).values()  # with the default of each that it lacks
 
     def meaning(name: str, value: Any) -> Any:
-        if (name, value) == ("recipe", "auto"):
-            return saved[name]
         return (name == "env" and atari_protocol(value)) or value
 
-    fixed = (name for name in given if name in saved and SETTINGS[name].metadata["fixed"])
-    return [name for name in fixed if meaning(name, given[name]) != meaning(name, saved[name])]
+    fixed = (name for name in before if name in other and not options.declared[name].free)
+    return [name for name in fixed if meaning(name, other[name]) != meaning(name, before[name])]
 
 
-def refuse_unused(before: Config, now: Config) -> None:
-    if problems := [
-        why for name in SETTINGS if getattr(before, name) != getattr(now, name) and (why := now.why_unused(name))
-    ]:
-        raise BadInput(*problems)
-
-
-def resume_notices(before: Config, now: Config, steps: int) -> list[str]:
-    notices = [f"resuming at step {steps:,}"]
-    if now.steps != before.steps:
-        notices.append(
-            f"the budget goes from {before.steps:,} to {now.steps:,} steps, and with it the learning rate "
-            f"from {learning_rate(before, steps):.3g} to {learning_rate(now, steps):.3g}"
-        )
-    notices += now.trainer.resume_notices(now)
-    if steps >= now.steps:
+def resume_notices(saved: Checkpoint, now: Settings) -> list[str]:
+    progress = saved.progress
+    notices = [f"resuming at step {progress.steps:,}"]
+    position = Position(progress.steps, progress.seconds / seconds_to_anneal(now, progress.seconds))
+    changes = []
+    if now.steps != saved.settings["steps"]:
+        changes.append(f"the budget goes from {saved.settings['steps']:,} to {now.steps:,} steps")
+    if now.anneal_lr and abs(position.share(now) - progress.share) > 1e-6:
+        rates = (now.lr * (1 - share) for share in (progress.share, position.share(now)))
+        changes.append("the learning rate goes from {:.3g} to {:.3g}".format(*rates))
+    notices += [", and ".join(changes)] if changes else []
+    if progress.steps >= now.steps:
         notices.append(f"the budget of {now.steps:,} steps is spent: raise --steps to train on")
     return notices
 
 
 def _ignored_edits(folder: Path, saved: Checkpoint, given: Mapping[str, Any]) -> list[str]:
+    options = options_of(saved.settings)
     try:
-        listed, _ = parse_settings(read_settings(str(folder / "config.toml")))
+        record = recorded(read_table(folder / "config.toml"))
     except BadInput:  # it is only a record, and is about to be written anew
         return []
     edits = [
-        f"{flag(name)} {value}"
-        for name, value in listed.items()
-        if name not in (*given, *_RESOLVED) and value != saved.settings.get(name, value)
+        f"{flag(name)} {typed(options.declared[name].plain(value))}"
+        for name, value in options.read(record[0] if record else {})[0].items()
+        if name not in (*given, *MACHINE_SETTINGS) and value != saved.settings.get(name, value)
     ]
     return [f"a resume does not read config.toml; if you meant these, pass them: {' '.join(edits)}"] if edits else []

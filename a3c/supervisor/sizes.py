@@ -2,13 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from a3c.config import Config
-from a3c.config.defaults import recipe_for
+from a3c.config import Settings
 from a3c.engines.memory import engine_bytes
-from a3c.errors import BadInput
 from a3c.models import Model
 from a3c.models.network import ARCHITECTURES, first_dense_weights
 from a3c.supervisor.machine import Machine
@@ -21,7 +21,7 @@ _LARGE_SPACE = 100_000  # numbers
 _EMULATOR_BYTES = 4 * 2**20
 
 
-def footprint(config: Config, model: Model, sample: Sample) -> Footprint:
+def footprint(config: Settings, model: Model, sample: Sample) -> Footprint:
     trainer = config.trainer
     declared = trainer.memory(config, sample.spec, model)
     weights = model.weight_bytes()
@@ -37,28 +37,25 @@ def footprint(config: Config, model: Model, sample: Sample) -> Footprint:
         statistics=_statistics_per_weight(config) * weights + declared.other_weights,
         lane=lane,
         replay=declared.replay,
+        replay_steps=declared.replay_steps,
         channel=declared.channel,
         remedy=_remedy(sample.spec),
     )
 
 
-def _statistics_per_weight(config: Config) -> int:
+def _statistics_per_weight(config: Settings) -> int:
     if config.optimizer == "adam":
         return 2
     return 1 + config.rmsprop_centered + bool(config.rmsprop_momentum)
 
 
-def refuse_huge_task(config: Config, machine: Machine, spec: TaskSpec) -> None:
+def refuse_huge_task(record_for: Callable[[TaskSpec], Settings], machine: Machine, spec: TaskSpec) -> None:
     """Refuse a task whose spaces alone show that even one lane for each worker cannot fit."""
-    try:
-        recipe = recipe_for(spec) if config.recipe == "auto" else config.recipe
-        least = Config(**config.given | {"envs_per_worker": 1, "recipe": recipe})
-    except BadInput:  # settings that do not suit the task get their own message, once it has been tried
-        return
-    make_plan(least, machine, least_footprint(least, spec), cluster_cpus=MOST_LANES if config.ray else None)
+    least = replace(record_for(spec), envs_per_worker=1)
+    make_plan(least, machine, least_footprint(least, spec), cluster_cpus=MOST_LANES if "ray" in least.named else None)
 
 
-def least_footprint(config: Config, spec: TaskSpec) -> Footprint:
+def least_footprint(config: Settings, spec: TaskSpec) -> Footprint:
     """What can be told before the network is made: its dense layers, and a rollout's observations and outputs."""
     outputs = sum(spec.choices) + spec.controls
     weights = 0

@@ -5,10 +5,10 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from a3c.config import Config
-from a3c.config.defaults import recipe_settings
+from a3c.config import Settings
 from a3c.store.files import read_rows
 from a3c.supervisor.launch import Launch
+from a3c.trainers.registry import defaults_of
 from a3c.wording import score_text
 
 LEAST_STEPS = 50_000
@@ -24,7 +24,7 @@ class Stagnation:
         config, progress = launch.config, launch.progress
         self._config = config
         self._progress = progress
-        usual_steps = recipe_settings(config.recipe, config.family, config.recipe_version)["steps"]
+        usual_steps = defaults_of(config.trainer, config.recipe)["steps"]
         self._due = max(LEAST_STEPS, min(_PATIENCE * usual_steps, config.steps))
         wanted = min(progress.episodes, _MOST_EPISODES)
         rows = list(itertools.islice(read_rows(launch.folder.files / "episodes.jsonl"), wanted))
@@ -69,12 +69,12 @@ def has_improved(*, first: Sequence[float], last: Sequence[float]) -> bool:
     return statistics.fmean(last) - statistics.fmean(first) > _STANDARD_ERRORS * standard_error
 
 
-def _remedies(config: Config) -> str:
+def _remedies(config: Settings) -> str:
     exploring = {
         "entropy_weight": "a higher --entropy-weight",
         "epsilon_steps": "more --epsilon-steps",
         "target_entropy": "a higher --target-entropy",
     }
     changes = ["a reward for getting nearer to the goal (--train-wrappers)"]
-    changes += [remedy for name, remedy in exploring.items() if name in config.trainer.settings]
+    changes += [remedy for name, remedy in exploring.items() if name in config.declared]
     return f"go on with more --steps, or start again with {', '.join(changes)} or another --lr"

@@ -20,7 +20,8 @@ from a3c.supervisor.recorder import Recorder
 from a3c.supervisor.result import Result
 from a3c.supervisor.scoring import Scoring
 from a3c.supervisor.stopwatch import Stopwatch
-from a3c.trainers.metrics import counter_names
+from a3c.trainers.metrics import counter_names, gauge_names
+from a3c.trainers.trainer import CentralLearnerOptions
 from a3c.workers.central_learner import LearnerJob
 from a3c.workers.worker import WorkerJob
 
@@ -56,7 +57,7 @@ class Supervisor:
         self._first_step = launch.progress.steps
         self._first_second = launch.progress.seconds
         # The workers' rows come first, then the evaluator's, and then a central learner's.
-        self._counters = Counters(workers + 2, counter_names(launch.metrics))
+        self._counters = Counters(workers + 2, counter_names(launch.metrics), gauge_names(launch.metrics))
         self._counters.commands[Command.TASK_HAS_PROCESSES] = launch.sample.starts_processes
         self._display = Display(config)
         self._recorder = Recorder(launch, self._counters, self._display, self._stopwatch)
@@ -162,7 +163,7 @@ class Supervisor:
                     self._display.warn(message["text"])
                 if message["kind"] == "device" and not worker.restarts:
                     self._display.say(
-                        f"{'learner':9} {self._config.batch_size} rollouts at a time on {message['device']}"
+                        f"{'learner':9} {message['batch_size']} rollouts at a time on {message['device']}"
                     )
                     if message["warning"]:
                         self._display.warn(message["warning"])
@@ -285,6 +286,7 @@ class Supervisor:
 
     def _learner_job(self, attempt: int) -> LearnerJob:
         launch = self._launch
+        assert isinstance(launch.config, CentralLearnerOptions)
         return LearnerJob(
             config=launch.config,
             spec=launch.sample.spec,

@@ -13,11 +13,11 @@ import numpy as np
 from ale_py.env import AtariEnv as RawAtariEnv
 from gymnasium.envs.registration import EnvSpec
 
-from a3c.config import ENV_FN, Config
-from a3c.config.values import split_call
+from a3c.config import ENV_FN, TaskSettings
+from a3c.config.literals import split_call
 from a3c.errors import BadInput
 from a3c.process_setup import go_home
-from a3c.tasks.stages import add_stages, encoding_options
+from a3c.tasks.stages import ResetOptions, add_stages, encoding_options
 from a3c.user_code import blame, refuse_hidden
 from envs import AtariEnv, AtariGame, AtariProtocol, GymTask, Task, TaskSpec, ensure_pipeline
 from envs.atari.console.lanes import ConsoleLanes
@@ -36,14 +36,14 @@ class Built(NamedTuple):
     pipeline: Pipeline  # with all that the config adds, but for the wrappers of training
 
 
-def make_task(config: Config, rng: np.random.Generator) -> Task:
+def make_task(config: TaskSettings, rng: np.random.Generator) -> Task:
     """Make the task as training plays it, on ale-py if it is an Atari game."""
     if config.protocol and not config.train_wrappers:
         return AtariGame(config.protocol, rng)
     return task_of(config, build(config).pipeline, rng, training=True)
 
 
-def task_of(config: Config, pipeline: Pipeline, rng: np.random.Generator, *, training: bool) -> GymTask:
+def task_of(config: TaskSettings, pipeline: Pipeline, rng: np.random.Generator, *, training: bool) -> GymTask:
     wrap = partial(_wrapped, config, config.train_wrappers) if training and config.train_wrappers else None
     with ExitStack() as on_failure, blame(f"playing {config.env}"):  # looking for a mask starts the first episode
         on_failure.callback(close_quietly, pipeline.env)
@@ -53,7 +53,7 @@ def task_of(config: Config, pipeline: Pipeline, rng: np.random.Generator, *, tra
 
 
 def make_lanes(
-    config: Config,
+    config: TaskSettings,
     rngs: Sequence[np.random.Generator],
     emulator: str = "ale",
     beat: Callable[[], None] = lambda: None,
@@ -77,12 +77,12 @@ def make_lanes(
     return TaskLanes(tasks) if protocol else GymLanes(tasks)
 
 
-def make_env(config: Config, render_mode: str | None) -> gymnasium.Env:
+def make_env(config: TaskSettings, render_mode: str | None) -> gymnasium.Env:
     """Make the task as evaluation plays it, behind Gymnasium's interface."""
     return build(config, render_mode).pipeline.env
 
 
-def emulator_for(config: Config, spec: TaskSpec, wanted: str) -> Choice | None:
+def emulator_for(config: TaskSettings, spec: TaskSpec, wanted: str) -> Choice | None:
     """Resolve a setting such as `--emulator`. Return None if the task is no Atari game."""
     if config.protocol:
         return choose_emulator(config.protocol, wanted)
@@ -96,7 +96,7 @@ def emulator_for(config: Config, spec: TaskSpec, wanted: str) -> Choice | None:
     return Choice("ale", "the task's own, since the built-in console has no modes and takes no wrappers")
 
 
-def build(config: Config, render_mode: str | None = None, emulator: str = "ale") -> Built:
+def build(config: TaskSettings, render_mode: str | None = None, emulator: str = "ale") -> Built:
     if config.protocol:
         game = AtariEnv(config.protocol, render_mode, emulator=emulator)
         return Built(game, Pipeline(game, [str(config.protocol)], config.protocol.frame_skip, atari=True, stack=STACK))
@@ -107,6 +107,7 @@ def build(config: Config, render_mode: str | None = None, emulator: str = "ale")
     with ExitStack() as on_failure:
         on_failure.callback(close_quietly, base)
         env = _wrapped(config, config.wrappers, base)
+        env = ResetOptions(env, config.reset_options) if config.reset_options else env
         with blame(f"playing {config.env}"):
             pipeline = ensure_pipeline(
                 env, config.atari_pipeline, noop_max=config.noop_max, max_frames=config.max_frames
@@ -116,7 +117,7 @@ def build(config: Config, render_mode: str | None = None, emulator: str = "ale")
     return built
 
 
-def make_base(config: Config, render_mode: str | None = None) -> gymnasium.Env:
+def make_base(config: TaskSettings, render_mode: str | None = None) -> gymnasium.Env:
     go_home()
     options = config.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
     with blame("env_fn" if config.env == ENV_FN else f"making {config.env}"):
@@ -139,13 +140,13 @@ class _KeptOpen(gymnasium.Wrapper):
         """The next user gets the same instance."""
 
 
-def keep_task(config: Config, base: gymnasium.Env | None = None) -> None:
+def keep_task(config: TaskSettings, base: gymnasium.Env | None = None) -> None:
     """From now on, give this one instance to all who make the task in this process, one after another."""
     if not is_kept(config):
         _kept[_name_of(config)] = base or make_base(config)
 
 
-def is_kept(config: Config) -> bool:
+def is_kept(config: TaskSettings) -> bool:
     return _name_of(config) in _kept
 
 
@@ -155,12 +156,12 @@ def close_kept_task() -> None:
         _kept.popitem()[1].close()
 
 
-def _name_of(config: Config) -> str:
+def _name_of(config: TaskSettings) -> str:
     makers = [config.code[name].digest for name in ("env_fn", "env_spec") if name in config.code]
     return repr((config.env, config.env_kwargs, makers))
 
 
-def _call_maker(config: Config, options: dict[str, Any]) -> object:
+def _call_maker(config: TaskSettings, options: dict[str, Any]) -> object:
     if config.env == ENV_FN:
         return config.code["env_fn"].load()(**options)
     if "env_spec" in config.code:
@@ -184,7 +185,7 @@ def _raw_game(env_id: str, protocol: AtariProtocol, options: dict[str, Any]) -> 
     return gymnasium.wrappers.TimeLimit(env, most_steps) if most_steps else env
 
 
-def _wrapped(config: Config, wrappers: Sequence[str], env: gymnasium.Env) -> gymnasium.Env:
+def _wrapped(config: TaskSettings, wrappers: Sequence[str], env: gymnasium.Env) -> gymnasium.Env:
     for call in wrappers:
         name, arguments, keywords = split_call(call)
         with blame(f"the wrapper {call}"):

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 from gymnasium import spaces
 
-from a3c.config import ENV_FN, Config
+from a3c.config import ENV_FN, TaskSettings
 from a3c.errors import BadInput
 from a3c.seeds import Stream, seed_global_streams, stream
 from a3c.tasks.making import SameEnvironment, build, close_quietly, is_kept, keep_task, make_base, task_of
@@ -55,7 +55,7 @@ class Sample:
         return bool(self.why_alone)
 
 
-def try_second_instance(config: Config) -> str:
+def try_second_instance(config: TaskSettings) -> str:
     """Make another instance beside the first. Return why that fails, or nothing if it does not."""
     if config.named_game:
         return ""
@@ -73,16 +73,16 @@ def try_second_instance(config: Config) -> str:
     return cause
 
 
-def seeded_sample(config: Config, **options: Any) -> Sample:
+def seeded_sample(config: TaskSettings, **options: Any) -> Sample:
     """For a process that is ours: a task may draw from the global generators too."""
     seed_global_streams(stream(config.seed, Stream.SAMPLE, 0))
     return sample_task(config, **options)
 
 
 def sample_task(
-    config: Config,
+    config: TaskSettings,
     *,
-    try_second: Callable[[Config], str] = try_second_instance,
+    try_second: Callable[[TaskSettings], str] = try_second_instance,
     check_size: Callable[[TaskSpec], None] | None = None,
 ) -> Sample:
     """`check_size` may refuse the task by its spaces, before anything of their size is made."""
@@ -158,7 +158,7 @@ def _step(
     return outcome, info
 
 
-def _outline(config: Config, env: gymnasium.Env) -> TaskSpec:
+def _outline(config: TaskSettings, env: gymnasium.Env) -> TaskSpec:
     """Return a spec that has the task's sizes, from arithmetic on its spaces."""
     space, actions = env.observation_space, env.action_space
     encoding = Observations(space, mask_key=mask_key_of(env, config.action_mask), **encoding_options(config))
@@ -167,7 +167,7 @@ def _outline(config: Config, env: gymnasium.Env) -> TaskSpec:
     return replace(spec, controls=size) if isinstance(actions, spaces.Box) else replace(spec, choices=(int(size),))
 
 
-def _registration(config: Config) -> str:
+def _registration(config: TaskSettings) -> str:
     if config.env == ENV_FN:
         return ""
     return describe(config.code["env_spec"].load() if "env_spec" in config.code else registration_of(config.env))

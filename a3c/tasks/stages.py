@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces, wrappers
 
-from a3c.config import Config
+from a3c.config import TaskSettings
 from a3c.errors import BadInput
 from envs.actions import Actions
 from envs.atari.wrapped import Pipeline
@@ -18,7 +18,7 @@ from envs.observations import image_axes
 from envs.spaces import Path, leaves_of, map_leaves, nest, stacked_space, value_at
 
 
-def add_stages(pipeline: Pipeline, config: Config) -> Pipeline:
+def add_stages(pipeline: Pipeline, config: TaskSettings) -> Pipeline:
     env = pipeline.env
     stages = list(pipeline.stages)
     if config.observation_keys:
@@ -31,18 +31,18 @@ def add_stages(pipeline: Pipeline, config: Config) -> Pipeline:
         env = _Resize(env, config.resize)
         stages.append(f"resized to {config.resize[0]}x{config.resize[1]}")
     if config.frame_stack > 1:
-        env = (_Stack if config.recipe_version >= 3 else wrappers.FrameStackObservation)(env, config.frame_stack)
+        env = (_Stack if config.inputs_by_name else wrappers.FrameStackObservation)(env, config.frame_stack)
         stages.append(f"stack {config.frame_stack}")
     return pipeline._replace(env=env, stages=stages, frame_skip=pipeline.frame_skip * config.frame_skip)
 
 
-def encoding_options(config: Config) -> dict[str, Any]:
-    """Return the keywords for `Observations`. A run from before version 3 keeps the inputs that it learnt on."""
-    today = config.recipe_version >= 3
-    return {"grids": config.model == "small", "stack": config.frame_stack if today else 1, "sort_keys": today}
+def encoding_options(config: TaskSettings) -> dict[str, Any]:
+    """Return the keywords for `Observations`."""
+    stack = config.frame_stack if config.inputs_by_name else 1
+    return {"grids": config.grids, "stack": stack, "sort_keys": config.inputs_by_name}
 
 
-def _with_keys(env: gymnasium.Env, config: Config) -> gymnasium.Env:
+def _with_keys(env: gymnasium.Env, config: TaskSettings) -> gymnasium.Env:
     space = env.observation_space
     if not isinstance(space, spaces.Dict):
         raise BadInput(f"--observation-keys needs observations that are a Dict, but this task's are {space}")
@@ -50,6 +50,17 @@ def _with_keys(env: gymnasium.Env, config: Config) -> gymnasium.Env:
         raise BadInput(f"the observations have no key {unknown[0]!r}; they have {', '.join(map(str, space.spaces))}")
     wanted = {*config.observation_keys, mask_key_of(env, config.action_mask)}
     return wrappers.FilterObservation(env, [key for key in space.spaces if key in wanted])
+
+
+class ResetOptions(gymnasium.Wrapper):
+    """Gives these options to each `reset` that brings none."""
+
+    def __init__(self, env: gymnasium.Env, options: dict[str, Any]) -> None:
+        super().__init__(env)
+        self._options = options
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        return self.env.reset(seed=seed, options=copy.deepcopy(self._options) if options is None else options)
 
 
 class _Repeat(gymnasium.Wrapper):

@@ -1,62 +1,56 @@
 """A3C (Mnih et al. 2016): every worker plays, takes a gradient, and updates the shared weights without a lock."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from a3c.algorithms import ActorCritic
-from a3c.config import Config
-from a3c.trainers.context import Context, LearnerContext
-from a3c.trainers.metrics import Counts, ExplainedVariance, Mean, Metric
-from a3c.trainers.parts import entropy_weight, make_policy
-from a3c.trainers.trainer import Trainer
-from envs import TaskSpec
-
-LOSS_SETTINGS = (
-    *("gae_lambda", "entropy_weight", "final_entropy_weight", "entropy_steps", "value_weight"),
-    *("value_bias", "min_std", "max_std", "bounds_weight", "separate_critic"),
-)
+from a3c.config import option
+from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer
+from a3c.trainers.context import Context
+from a3c.trainers.metrics import Counts
+from a3c.trainers.trainer import Defaults
 
 
-class A3C(Trainer):
-    settings: ClassVar[tuple[str, ...]] = (*LOSS_SETTINGS, "update_per")
-    metrics: ClassVar[Mapping[str, Metric]] = {
-        "loss/policy": Mean("policy_loss", per="loss_steps"),
-        "loss/value": Mean("value_loss", per="loss_steps"),
-        "loss/entropy": Mean("entropy", per="loss_steps"),
-        "policy/mean_value": Mean("value", per="loss_steps"),
-        "policy/deviation": Mean("deviation", per="deviation_steps"),
-        "loss/explained_variance": ExplainedVariance(),
+class A3C(ActorCriticTrainer):
+    class Options(ActorCriticOptions):
+        update_per: Literal["lane", "worker"] = option(
+            "lane", "lane makes an update from each lane's rollout, as the paper's threads do; worker sums its lanes"
+        )
+
+    defaults: ClassVar[Defaults] = {
+        "fast": {
+            "steps": "5M",
+            "least_lanes": 2,  # one would spend its time on moving the shared weights, and more make gradients staler
+            "update_per": "worker",
+            "max_grad_norm": 120,  # the sum of 8 lanes' gradients is about 3 times as long as one
+            "warmup_steps": "50k",  # without this and the next, many workers' stale gradients switch most ReLUs off
+            "freeze_conv_biases": True,
+        },
+        "pixels": {"update_per": "worker", "max_grad_norm": 120, "gae_lambda": 0.8, "lr": 1e-3},
+        "control": {
+            "gamma": 0.995,  # so that a distant goal outweighs a safe way to wait
+            "gae_lambda": 0.8,
+            "value_bias": "auto",
+            "reward_memory": 10_000,  # random play's losses would otherwise set the scale for good
+            "entropy_weight": 0.08,  # an action that is nearly always punished must survive until its use is found
+            "final_entropy_weight": 1e-3,
+            "entropy_steps": "150k",
+        },
+        "continuous": {
+            "gamma": 0.99,  # a shorter horizon pays a body for lunging forward and falling
+            "max_std": 0.8,  # noise that the bounds clip away only blurs the gradient
+            "lr": 4e-4,
+        },
     }
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.algorithm = self.make_algorithm(context.config, context.spec)
         self.engine = context.make_engine()  # this worker's copy of the shared network
         self.collector = context.make_collector(self.engine)
-        self.learner = context.make_learner(self.engine, together=context.config.update_per == "worker")
+        self.learner = context.make_learner(self.engine, together=self.config.update_per == "worker")
 
     def step(self) -> Counts:
-        algorithm = with_entropy_schedule(self.algorithm, self.context)
         # Play t_max steps in every lane.
-        rollout = self.collector.collect(algorithm)
+        rollout = self.collector.collect(self.algorithm)
         # Take each lane's gradient, at the weights that played it.
-        gradient = self.learner.gradient(algorithm.loss, rollout)
+        gradient = self.learner.gradient(self.algorithm.loss, rollout)
         # Clip each, apply it to the shared weights, and copy those for the next rollout.
         return self.learner.apply(gradient, self.context.learning_rate())
-
-    @classmethod
-    def make_algorithm(cls, config: Config, spec: TaskSpec) -> ActorCritic:
-        return ActorCritic(
-            policy=make_policy(config, spec),
-            gae_lambda=config.gae_lambda,
-            entropy_weight=config.entropy_weight,
-            value_weight=config.value_weight,
-            bounds_weight=config.bounds_weight,
-        )
-
-
-def with_entropy_schedule(algorithm: ActorCritic, context: LearnerContext) -> ActorCritic:
-    if context.config.final_entropy_weight is None:
-        return algorithm
-    return replace(algorithm, entropy_weight=entropy_weight(context.config, context.clock.steps()))

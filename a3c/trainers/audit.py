@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from a3c.algorithms import Rollout
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
 from a3c.parity.audit import audit_gradients
@@ -28,7 +28,7 @@ class Findings(NamedTuple):
     extra_terms: list[str]  # the names of those that `--extra-loss` gives
 
 
-def audit_own_code(config: Config, model: Model, sample: Sample, normalisers: Normalisers) -> Findings:
+def audit_own_code(config: Settings, model: Model, sample: Sample, normalisers: Normalisers) -> Findings:
     """Warn of each part of the loss that trains nothing, and of the parameters that no part reaches."""
     if not config.has_own_model and not config.extra_loss:
         return Findings([], [])
@@ -67,7 +67,7 @@ def uncompiled() -> contextlib.AbstractContextManager[object]:
 
 
 def _made_up_rollout(
-    config: Config, sample: Sample, observations: Tensor, state: Tensor, outputs: Tensor, rng: np.random.Generator
+    config: Settings, sample: Sample, observations: Tensor, state: Tensor, outputs: Tensor, rng: np.random.Generator
 ) -> Rollout:
     played = outputs.detach().numpy()
     rewards, values = rng.normal(size=(2, _STEPS, _LANES)).astype(np.float32)

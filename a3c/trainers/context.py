@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from torch import Tensor
 
-from a3c.config import Config
 from a3c.engines import Engine, make_engine
 from a3c.engines.eager import TorchEngine
 from a3c.models import Model, Normalisers
@@ -17,7 +16,7 @@ from a3c.rollouts.collector import Collector
 from a3c.rollouts.replay import Replay
 from a3c.trainers.extra_loss import ExtraLoss
 from a3c.trainers.learner import Learner
-from a3c.trainers.parts import learning_rate
+from a3c.trainers.schedules import Position, lr_share
 from a3c.trainers.tracing import DescentTracer, TracingLearner
 from envs import TaskSpec
 from envs.lanes import Lanes
@@ -49,6 +48,9 @@ class Clock(Protocol):
     def steps(self) -> int:
         """Return the steps of the whole run, over all workers and launches."""
 
+    def position(self) -> Position:
+        """Return how far the run has come, which is what schedules go by."""
+
     def updates(self) -> int:
         """Return the updates of all workers in this launch."""
 
@@ -57,7 +59,7 @@ class Clock(Protocol):
 class LearnerContext:
     """For a process that learns. A central learner gets just this, since it plays nothing."""
 
-    config: Config
+    config: Any  # an instance of the trainer's Options
     spec: TaskSpec
     shared: SharedState
     clock: Clock
@@ -66,7 +68,7 @@ class LearnerContext:
     engines: list[Engine] = field(default_factory=list)  # those that it has made
 
     def learning_rate(self) -> float:
-        return learning_rate(self.config, self.clock.steps())
+        return self.config.lr * lr_share(self.config, self.clock.position())
 
     def make_batch_engine(self, lanes: int, network: str = "model", *, first_tile: float = 0.0) -> Engine:
         """Make a private copy of a shared network, which runs `lanes` sequences side by side."""

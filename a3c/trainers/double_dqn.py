@@ -2,26 +2,58 @@
 
 from dataclasses import replace
 from time import perf_counter
+from typing import ClassVar
 
 import numpy as np
 
 from a3c.algorithms import Rollout
 from a3c.algorithms.masks import masked
-from a3c.config import Config
 from a3c.errors import BadInput
 from a3c.models import Model
 from a3c.rollouts.replay import Transitions, bytes_per_step
 from a3c.rollouts.rewards import learning_rewards
 from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
-from a3c.trainers.q_parts import Exploration, QTrainer, TargetNetwork
-from a3c.trainers.trainer import Memory
+from a3c.trainers.q_parts import Exploration, QOptions, QTrainer, TargetNetwork
+from a3c.trainers.replay_options import ReplayOptions
+from a3c.trainers.trainer import Defaults, Memory
 from envs import TaskSpec
+
+_ON_IMAGES = {"t_max": 4, "replay_size": "200k", "replay_start": 10_000, "lr": 1e-4}
 
 
 class DoubleDQN(QTrainer):
+    class Options(ReplayOptions, QOptions):
+        pass
+
     rule = "double-dqn"
-    settings = (*QTrainer.settings, "replay_size", "replay_start", "batch_size")
+    defaults: ClassVar[Defaults] = {
+        "deepmind": {  # the Double DQN paper's, untuned
+            "steps": "50M",
+            "model": "nature",
+            "t_max": 4,
+            "target_every": 10_000,
+            "final_epsilon": 0.1,
+            "epsilon_steps": 62_500,  # 1M steps of 16 actor-learners
+            "max_grad_norm": None,
+            "lr": 2.5e-4,
+            "anneal_lr": False,
+            "rmsprop_alpha": 0.95,
+            "rmsprop_eps": 0.01,
+            "rmsprop_centered": True,
+        },
+        "fast": _ON_IMAGES,
+        "pixels": _ON_IMAGES,
+        "control": {
+            "steps": "1M",
+            "t_max": 4,
+            "final_epsilon": 0.05,
+            "epsilon_steps": 2000,
+            "target_every": 1000,
+            "replay_size": "20k",
+            "replay_start": 1000,
+        },
+    }
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -81,22 +113,19 @@ class DoubleDQN(QTrainer):
         )
 
     @classmethod
-    def check_budget(cls, config: Config) -> None:
-        if config.steps < config.replay_start:
-            raise BadInput(
-                f"a run of {config.steps:,} steps would make no update, since learning starts after "
-                f"{config.replay_start:,}: raise --steps, or lower --replay-start"
-            )
+    def check_budget(cls, config: Options) -> None:
+        config.require_an_update()
 
     @classmethod
-    def check_model(cls, config: Config, model: Model) -> None:
+    def check_model(cls, config: Options, model: Model) -> None:
         if model.state_size:
             raise BadInput("double-dqn replays single steps, so it cannot train a network with a memory; n-step-q can")
 
     @classmethod
-    def pass_steps(cls, config: Config) -> int:
+    def pass_steps(cls, config: Options) -> int:
         return max(config.t_max + 1, config.batch_size)
 
     @classmethod
-    def memory(cls, config: Config, spec: TaskSpec, model: Model) -> Memory:
-        return super().memory(config, spec, model)._replace(replay=config.replay_size * bytes_per_step(spec))
+    def memory(cls, config: Options, spec: TaskSpec, model: Model) -> Memory:
+        replay = config.replay_size * bytes_per_step(spec)
+        return super().memory(config, spec, model)._replace(replay=replay, replay_steps=config.replay_size)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from a3c.algorithms import Rollout
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.errors import BadInput
 from a3c.trainers.metrics import Mean, Metric, Total
 from a3c.user_code import blame
@@ -17,7 +17,7 @@ _STEPS = "extra_loss_steps"
 class ExtraLoss:
     """Calls `function(outputs, rollout)`, where `outputs` has a tensor [T, B, ...] for each head and extra output."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Settings) -> None:
         assert config.extra_loss
         self._name = config.extra_loss
         self._function = config.load(config.extra_loss)

@@ -9,16 +9,16 @@ from typing import ClassVar
 import numpy as np
 
 from a3c.algorithms import Impala, Rollout
-from a3c.config import Config
+from a3c.config import option
 from a3c.errors import BadInput
 from a3c.models import Model
 from a3c.rollouts.channel import SLOTS, Channels, record_type
 from a3c.rollouts.receiver import Receiver
 from a3c.rollouts.sender import Sender
-from a3c.trainers.a3c import A3C, LOSS_SETTINGS, with_entropy_schedule
+from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer, with_entropy_schedule
 from a3c.trainers.context import Context, LearnerContext, SharedState
 from a3c.trainers.metrics import Counts, Mean, Metric
-from a3c.trainers.trainer import Memory, Trainer
+from a3c.trainers.trainer import CentralLearnerOptions, Defaults, Memory
 from envs import TaskSpec
 
 MOST_TOO_OLD = 0.1  # the share of rollouts that may be dropped without a warning
@@ -66,15 +66,35 @@ class ImpalaLearner:
         return counts | {"lag": updates - batch.versions.mean(), "update_seconds": perf_counter() - began}
 
 
-class ImpalaActor(Trainer):
-    settings = (*LOSS_SETTINGS, "batch_size", "max_policy_lag", "refresh_every", "learner_device", "ray")
-    metrics: ClassVar[Mapping[str, Metric]] = {**A3C.metrics, "update/share_too_old": Mean("too_old", per="received")}
+class ImpalaActor(ActorCriticTrainer):
+    class Options(CentralLearnerOptions, ActorCriticOptions):
+        max_policy_lag: int = option(
+            200, "drop a rollout that is more updates old than this", within="[0, 1e9]", free=True
+        )
+
+    defaults: ClassVar[Defaults] = {
+        "deepmind": {  # the IMPALA paper's
+            "steps": "50M",
+            "actor_learners": 32,
+            "t_max": 20,
+            "lr": 6e-4,
+            "rmsprop_eps": 0.01,
+            "rmsprop_initial_square_avg": 1,
+        },
+        "fast": {"batch_size": 8, "max_grad_norm": 120},
+        "pixels": {"batch_size": 8, "max_grad_norm": 120},
+        "control": {"batch_size": 4, "rmsprop_eps": 0.1},
+        "continuous": {"batch_size": 4},
+    }
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        **ActorCriticTrainer.metrics,
+        "update/share_too_old": Mean("too_old", per="received"),
+    }
     central_learner = ImpalaLearner
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         assert context.shared.channels
-        self.algorithm = self.make_algorithm(context.config, context.spec)
         self.engine = context.make_engine()
         self.collector = context.make_collector(self.engine)
         self.sender = Sender(context.shared.channels[context.rank], context.spec)
@@ -91,11 +111,11 @@ class ImpalaActor(Trainer):
         return dict(Counter(f"dropped_{source}" for source in rollout.faults.values()))
 
     @classmethod
-    def make_algorithm(cls, config: Config, spec: TaskSpec) -> Impala:
-        return Impala(**vars(A3C.make_algorithm(config, spec)))
+    def make_algorithm(cls, config: ActorCriticOptions, spec: TaskSpec) -> Impala:
+        return Impala(**vars(super().make_algorithm(config, spec)))
 
     @classmethod
-    def check_budget(cls, config: Config) -> None:
+    def check_budget(cls, config: Options) -> None:
         if config.steps < (batch := config.batch_size * config.t_max):
             raise BadInput(
                 f"a run of {config.steps:,} steps would make no update, since the learner takes {batch:,} at a time: "
@@ -103,12 +123,12 @@ class ImpalaActor(Trainer):
             )
 
     @classmethod
-    def share(cls, config: Config, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
+    def share(cls, config: Options, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
         records = {rank: cls._record(config, spec, model, count) for rank, count in enumerate(lanes)}
         return replace(super().share(config, spec, model, lanes), channels=Channels(records))
 
     @classmethod
-    def memory(cls, config: Config, spec: TaskSpec, model: Model) -> Memory:
+    def memory(cls, config: Options, spec: TaskSpec, model: Model) -> Memory:
         return Memory(channel=SLOTS * cls._record(config, spec, model, lanes=1).itemsize)
 
     @classmethod
@@ -121,6 +141,6 @@ class ImpalaActor(Trainer):
         }
 
     @classmethod
-    def _record(cls, config: Config, spec: TaskSpec, model: Model, lanes: int) -> np.dtype:
+    def _record(cls, config: Options, spec: TaskSpec, model: Model, lanes: int) -> np.dtype:
         outputs = cls.make_algorithm(config, spec).policy_size + 1
         return record_type(spec, steps=config.t_max, lanes=lanes, outputs=outputs, state_size=model.state_size)

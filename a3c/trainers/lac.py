@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from a3c.algorithms import Rollout, SquashedGaussian
-from a3c.config import Config
+from a3c.config import option
 from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
 from a3c.models.critics import Critics, Multiplier
@@ -20,8 +20,8 @@ from a3c.rollouts.costs import Costs
 from a3c.tasks.sample import Sample
 from a3c.trainers.context import Context, SharedState
 from a3c.trainers.metrics import Counts, Mean, Metric, Total
-from a3c.trainers.soft_parts import Batch, SoftTrainer, target_entropy
-from a3c.trainers.trainer import Remarks
+from a3c.trainers.soft_parts import Batch, SoftOptions, SoftTrainer, target_entropy
+from a3c.trainers.trainer import Defaults, Remarks
 from envs import TaskSpec
 from envs.infos import cost_in
 
@@ -34,10 +34,14 @@ def lyapunov(critic: Critics, observations: Tensor, actions: Tensor, *, frozen: 
 
 
 class LAC(SoftTrainer):
+    class Options(SoftOptions):
+        alpha3: float = option(0.1, "the share of a step's cost by which L must fall in that step", within="[0, 1000]")
+        lambda_lr: float = option(3e-5, "the learning rate of the logarithm of the multiplier lambda", within="[0, 1]")
+
+    defaults: ClassVar[Defaults] = {"continuous": {"steps": "100k", "hidden": (64, 64), "gamma": 0.98}}
     minimises_cost = True
     draws = 3
     averaged = ("critic", "model")
-    settings = (*SoftTrainer.settings, "alpha3", "lambda_lr")
     metrics: ClassVar[Mapping[str, Metric]] = {
         **SoftTrainer.metrics,
         "lyapunov/lambda": Mean("lambda", per="updates"),
@@ -53,7 +57,7 @@ class LAC(SoftTrainer):
         self._played_costs: list[np.ndarray] = []
 
     @classmethod
-    def update(cls, config: Config, batch: Batch, **descents: Any) -> Counts:
+    def update(cls, config: Options, batch: Batch, **descents: Any) -> Counts:
         actor, critic = descents["model"], descents["critic"]
         temperature, multiplier = descents["temperature"], descents["lambda"]
         policy = SquashedGaussian(batch.actions.shape[1])
@@ -117,15 +121,15 @@ class LAC(SoftTrainer):
         return Critics(1, [*widths, _LAST_WIDTH], generator)
 
     @classmethod
-    def make_networks(cls, config: Config, spec: TaskSpec) -> dict[str, Model]:
+    def make_networks(cls, config: SoftOptions, spec: TaskSpec) -> dict[str, Model]:
         return super().make_networks(config, spec) | {"lambda": Multiplier(1.0)}
 
     @classmethod
-    def first_lr(cls, config: Config, network: str) -> float:
+    def first_lr(cls, config: Options, network: str) -> float:
         return config.lambda_lr if network == "lambda" else super().first_lr(config, network)
 
     @classmethod
-    def check_start(cls, config: Config, sample: Sample, normalisers: Normalisers, shared: SharedState) -> Remarks:
+    def check_start(cls, config: SoftOptions, sample: Sample, normalisers: Normalisers, shared: SharedState) -> Remarks:
         costs = Costs()
         if not np.isfinite(costs.of([cost_in(info) for info in sample.infos], sample.rewards)).any():
             raise BadInput(f"a step's cost, which is {costs.source}, was never one finite number")

@@ -84,7 +84,7 @@ class Learner:
     def apply(self, gradient: Gradient, lr: float) -> Counts:
         """Clip, update the shared weights without a lock, and copy them back. An update with a NaN is dropped."""
         began = perf_counter()
-        counts = {"updates": 0.0, "clipped": 0.0, "grad_norm": 0.0}
+        counts = {"updates": 0.0, "clipped": 0.0, "grad_norm": 0.0, "lr": lr, "lr_uses": 1}
         scales = np.zeros(len(gradient.norms))
         for update, norm in enumerate(gradient.norms.tolist()):
             fault = self._fault(gradient, update, norm)

@@ -35,6 +35,10 @@ class Mean:
         return self.scale * sums[self.total] / sums[self.per] if sums[self.per] else None
 
 
+class Latest(Mean):
+    """A value that is set and not summed, such as a learning rate: the one that the workers used last."""
+
+
 @dataclass(frozen=True)
 class Total:
     """How much a counter grew."""
@@ -67,6 +71,8 @@ class ExplainedVariance:
 COMMON_METRICS: dict[str, Metric] = {
     **{f"updates_dropped/{source}": Total(f"dropped_{source}") for source in FAULT_SOURCES},
     **{f"microseconds_per_step/{phase}": Mean(f"{phase}_seconds", scale=1e6) for phase in PHASES},
+    "update/learning_rate": Latest("lr", per="lr_uses"),
+    "update/entropy_weight": Latest("entropy_weight", per="entropy_weight_uses"),
     "update/gradient_norm": Mean("grad_norm", per="updates"),
     "update/share_clipped": Mean("clipped", per="updates"),
     "update/policy_lag": Mean("lag", per="updates"),
@@ -77,6 +83,11 @@ def counter_names(metrics: Mapping[str, Metric]) -> list[str]:
     """Return every counter that a run with these metrics keeps."""
     read = [name for metric in metrics.values() for name in metric.counters]
     return list(dict.fromkeys(["steps", "rewards", "reward_outliers", *read]))
+
+
+def gauge_names(metrics: Mapping[str, Metric]) -> list[str]:
+    """Return those of the counters that each count replaces."""
+    return [name for metric in metrics.values() if isinstance(metric, Latest) for name in metric.counters]
 
 
 def scalars_of(metrics: Mapping[str, Metric], sums: Mapping[str, float]) -> dict[str, float]:

@@ -3,24 +3,40 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
 from a3c.algorithms import QLearning
 from a3c.algorithms.q_learning import PAPER_CHANCES, PAPER_EPSILONS
-from a3c.config import Config
+from a3c.config import Settings, option
 from a3c.engines.engine import copy_weights
 from a3c.errors import BadInput
 from a3c.models import Model
 from a3c.processes.fence import fence
-from a3c.rollouts.rewards import cuts_rare_rewards
 from a3c.seeds import Stream, stream
 from a3c.trainers.context import Context, SharedState
 from a3c.trainers.metrics import Mean, Metric
-from a3c.trainers.trainer import Memory, Trainer
+from a3c.trainers.trainer import Defaults, Memory, Trainer
 from envs import TaskSpec
+
+_ON_IMAGES = {"target_every": 4000, "final_epsilon": 0.02, "epsilon_steps": 15_000}
+
+
+# The paper's "40,000 frames" and "4M frames" are read as steps, as ChainerRL reads them.
+class QOptions(Settings):
+    target_every: int = option(
+        40_000, "the run's steps between two refreshes of the target network", within="[1, 1e12]"
+    )
+    initial_epsilon: float = option(1, "the exploration rate at the start of the run", within="[0, 1]")
+    final_epsilon: float | None = option(
+        None, "the final one; paper draws it for each lane from 0.1, 0.01 and 0.5", within="[0, 1]", none="paper"
+    )
+    epsilon_steps: int = option(
+        "4M", "the steps of each lane in which it goes from one to the other", within="[1, 1e12]"
+    )
+    eval_epsilon: float = option(0.001, "the chance of a random action in evaluation", within="[0, 1]")
 
 
 class QTrainer(Trainer):
@@ -28,7 +44,12 @@ class QTrainer(Trainer):
 
     rule: ClassVar[str]  # of `QLearning`
     heads: ClassVar[Mapping[str, slice | int]] = {"Q": slice(None)}
-    settings: ClassVar[tuple[str, ...]] = ("target_every", "final_epsilon", "epsilon_steps", "eval_epsilon")
+    Options: ClassVar[type[QOptions]] = QOptions
+    defaults: ClassVar[Defaults] = {
+        "fast": _ON_IMAGES | {"lr": 7e-4},
+        "pixels": _ON_IMAGES,
+        "control": {"steps": "2M", "t_max": 5, "target_every": 500, "epsilon_steps": 5000, "lr": 5e-4, "eval_every": 2},
+    }
     metrics: ClassVar[Mapping[str, Metric]] = {
         "q/loss": Mean("q_loss", per="q_steps"),
         "q/value": Mean("q_value", per="q_steps"),
@@ -37,13 +58,13 @@ class QTrainer(Trainer):
     }
 
     @classmethod
-    def make_algorithm(cls, config: Config, spec: TaskSpec) -> QLearning:
+    def make_algorithm(cls, config: QOptions, spec: TaskSpec) -> QLearning:
         """It explores as in evaluation. A worker replaces its ε by those of its lanes."""
-        clips = bool(config.reward_clip) or cuts_rare_rewards(config)
+        clips = bool(config.reward_clip) or config.cut_rare_rewards
         return QLearning(rule=cls.rule, policy_size=spec.choices[0], epsilon=config.eval_epsilon, clips_errors=clips)
 
     @classmethod
-    def check_task(cls, config: Config, spec: TaskSpec) -> None:
+    def check_task(cls, config: QOptions, spec: TaskSpec) -> None:
         if len(spec.choices) != 1:
             kind = "continuous actions" if spec.controls else "actions of several parts"
             raise BadInput(
@@ -51,7 +72,7 @@ class QTrainer(Trainer):
             )
 
     @classmethod
-    def share(cls, config: Config, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
+    def share(cls, config: QOptions, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
         return replace(
             super().share(config, spec, model, lanes),
             networks={"model": model, "target": copy.deepcopy(model).share_memory()},
@@ -59,22 +80,23 @@ class QTrainer(Trainer):
         )
 
     @classmethod
-    def memory(cls, config: Config, spec: TaskSpec, model: Model) -> Memory:
+    def memory(cls, config: Any, spec: TaskSpec, model: Model) -> Memory:
         return Memory(engines=2, other_weights=model.weight_bytes())
 
 
 class Exploration:
     """A lane's final ε goes by its number in the whole run, so a resume or another count of workers keeps it."""
 
-    def __init__(self, config: Config, lanes: range, all_lanes: int) -> None:
+    def __init__(self, config: QOptions, lanes: range, all_lanes: int) -> None:
         self._final = np.array([_final_epsilon(config, lane) for lane in lanes])
+        self._first = config.initial_epsilon
         self._run_steps = config.epsilon_steps * all_lanes
 
     def epsilons(self, run_steps: int) -> np.ndarray:
-        return self._final + (1 - self._final) * max(0.0, 1 - run_steps / self._run_steps)
+        return self._final + (self._first - self._final) * max(0.0, 1 - run_steps / self._run_steps)
 
 
-def _final_epsilon(config: Config, lane: int) -> float:
+def _final_epsilon(config: QOptions, lane: int) -> float:
     if config.final_epsilon is not None:
         return config.final_epsilon
     return stream(config.seed, Stream.EXPLORATION, lane).choice(PAPER_EPSILONS, p=PAPER_CHANCES)

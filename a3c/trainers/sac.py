@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 import torch
 
 from a3c.algorithms import SquashedGaussian
-from a3c.config import Config
 from a3c.models.critics import Critics
 from a3c.trainers.metrics import Counts, Mean, Metric
-from a3c.trainers.soft_parts import Batch, SoftTrainer, target_entropy
+from a3c.trainers.soft_parts import Batch, SoftOptions, SoftTrainer, target_entropy
 
 
 class SAC(SoftTrainer):
@@ -22,7 +21,7 @@ class SAC(SoftTrainer):
         return Critics(2, [*widths, 1], generator)
 
     @classmethod
-    def update(cls, config: Config, batch: Batch, **descents: Any) -> Counts:
+    def update(cls, config: SoftOptions, batch: Batch, **descents: Any) -> Counts:
         actor, critic, temperature = descents["model"], descents["critic"], descents["temperature"]
         policy = SquashedGaussian(batch.actions.shape[1])
         noise, next_noise = batch.noise

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from a3c.algorithms import Rollout, SquashedGaussian
-from a3c.config import Config
+from a3c.config import option
 from a3c.errors import BadInput
 from a3c.models import Model, Normalisers
 from a3c.models.critics import Critics, Multiplier
@@ -22,13 +22,29 @@ from a3c.tasks.sample import Sample
 from a3c.trainers.context import Context, SharedState
 from a3c.trainers.descent import Descent, NotFinite
 from a3c.trainers.metrics import Counts, Mean, Metric
-from a3c.trainers.parts import lr_share, make_optimizer, sample_inputs
+from a3c.trainers.parts import make_optimizer, sample_inputs
 from a3c.trainers.reach import audit_reach
+from a3c.trainers.replay_options import ReplayOptions
+from a3c.trainers.schedules import lr_share
 from a3c.trainers.tracing import DescentTracer
-from a3c.trainers.trainer import Memory, Remarks, Trainer
+from a3c.trainers.trainer import Defaults, Memory, Remarks, Trainer
 from envs import TaskSpec
 
 _TARGET = "_target"  # ends the name of a network's Polyak average
+
+
+# fmt: off
+class SoftOptions(ReplayOptions):
+    updates_per_step: float = option(
+        0.25, "the updates for each step that is played, whatever the number of workers", within="(0, 100]")
+    critic_lr: float | None = option(None, "the critics' learning rate; auto takes --lr", within="[0, 1]", none="auto")
+    tau: float = option(0.02, "the share of the way to its network that a target moves per update", within="(0, 1]")
+    initial_temperature: float = option(
+        0.3, "the weight alpha of the entropy at the start, from where it is tuned", within="[1e-30, 1e6]")
+    target_entropy: float | None = option(
+        None, "the entropy in nats to which it is tuned; auto takes -1 for each control",
+        within="[-1e6, 1e6]", none="auto")
+# fmt: on
 
 
 class Batch(NamedTuple):
@@ -46,10 +62,21 @@ class SoftTrainer(Trainer):
     A subclass defines `update`, and declares the networks that it takes. The actor's name is "model".
     """
 
-    settings: ClassVar[tuple[str, ...]] = (
-        *("replay_size", "replay_start", "batch_size", "updates_per_step"),
-        *("critic_lr", "tau", "initial_temperature", "target_entropy"),
-    )
+    Options: ClassVar[type[SoftOptions]] = SoftOptions
+    defaults: ClassVar[Defaults] = {
+        "continuous": {
+            "normalize_rewards": False,  # the temperature follows their scale, and the critics need it to hold still
+            "hidden": (256, 256),
+            "t_max": 2,
+            "gamma": 0.99,
+            "batch_size": 128,
+            "replay_start": 1000,
+            "optimizer": "adam",
+            "lr": 1e-3,
+            "anneal_lr": False,
+            "eval_greedy": True,
+        }
+    }
     heads: ClassVar[Mapping[str, slice | int]] = {"squashed policy": slice(None)}
     metrics: ClassVar[Mapping[str, Metric]] = {
         "loss/critic": Mean("critic_loss", per="updates"),
@@ -92,6 +119,7 @@ class SoftTrainer(Trainer):
                 _add(counts, self._learn_from(self._as_batch(drawn)))
             context.beat()
         self.engine.pull()
+        counts |= {"lr": self.descents["model"].optimizer.param_groups[0]["lr"], "lr_uses": 1}
         # Each update refreshes the private copies, so each of another worker's is missed by only one of ours.
         return counts | {"lag": context.clock.updates() - updates_before, "update_seconds": perf_counter() - began}
 
@@ -102,7 +130,7 @@ class SoftTrainer(Trainer):
         self.replay.store(played)
 
     @classmethod
-    def update(cls, config: Config, batch: Batch, **descents: Any) -> Counts:
+    def update(cls, config: Any, batch: Batch, **descents: Any) -> Counts:
         """Make one step on each network, which arrives as a `Descent` under its name. Return the metrics' counts."""
         raise NotImplementedError
 
@@ -132,16 +160,16 @@ class SoftTrainer(Trainer):
 
     def _set_learning_rates(self) -> None:
         config = self.context.config
-        share = lr_share(config, self.context.clock.steps())
+        share = lr_share(config, self.context.clock.position())
         for name, descent in self.descents.items():
             descent.optimizer.param_groups[0]["lr"] = share * self.first_lr(config, name)
 
     @classmethod
-    def first_lr(cls, config: Config, network: str) -> float:
+    def first_lr(cls, config: Any, network: str) -> float:
         return config.critic_lr if network == "critic" and config.critic_lr is not None else config.lr
 
     @classmethod
-    def make_algorithm(cls, config: Config, spec: TaskSpec) -> SquashedGaussian:
+    def make_algorithm(cls, config: SoftOptions, spec: TaskSpec) -> SquashedGaussian:
         return SquashedGaussian(spec.controls)
 
     @classmethod
@@ -150,21 +178,21 @@ class SoftTrainer(Trainer):
         raise NotImplementedError
 
     @classmethod
-    def make_networks(cls, config: Config, spec: TaskSpec) -> dict[str, Model]:
+    def make_networks(cls, config: SoftOptions, spec: TaskSpec) -> dict[str, Model]:
         """Return those that are learnt beside the actor, by name."""
         generator = torch.Generator().manual_seed(derive_seed(config.seed, Stream.WEIGHTS, 1))
         widths = [spec.shape[0] + spec.controls, *(config.hidden or ARCHITECTURES["mlp"].widths)]
         return {"critic": cls.make_critic(widths, generator), "temperature": Multiplier(config.initial_temperature)}
 
     @classmethod
-    def share(cls, config: Config, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
+    def share(cls, config: SoftOptions, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
         learnt = {"model": model} | {name: new.share_memory() for name, new in cls.make_networks(config, spec).items()}
         targets = {name + _TARGET: copy.deepcopy(learnt[name]).share_memory() for name in cls.averaged}
         optimizers = {name: make_optimizer(config, learnt[name], cls.first_lr(config, name)) for name in learnt}
         return SharedState(networks=learnt | targets, optimizers=optimizers)
 
     @classmethod
-    def make_descents(cls, config: Config, shared: SharedState, *, native: bool) -> dict[str, Descent]:
+    def make_descents(cls, config: SoftOptions, shared: SharedState, *, native: bool) -> dict[str, Descent]:
         return {
             name: Descent(
                 shared.networks[name],
@@ -178,7 +206,7 @@ class SoftTrainer(Trainer):
         }
 
     @classmethod
-    def check_task(cls, config: Config, spec: TaskSpec) -> None:
+    def check_task(cls, config: SoftOptions, spec: TaskSpec) -> None:
         name = config.algorithm
         if not spec.controls:
             able = "a3c or impala" if spec.action_shape else "a3c, impala, n-step-q, one-step-q, sarsa or double-dqn"
@@ -190,23 +218,17 @@ class SoftTrainer(Trainer):
             )
         if spec.is_image:
             raise BadInput(f"{name}'s critics take vectors, but this task shows images: use --algorithm a3c or impala")
-        if config.recipe not in ("auto", "continuous") or config.recipe_version < 2:
-            raise BadInput(
-                f"only today's continuous recipe has defaults for {name}: leave out --recipe and its version"
-            )
+        if config.recipe != "continuous":
+            raise BadInput(f"only the continuous recipe has defaults for {name}: leave out --recipe")
         if config.extra_loss:
             raise BadInput(f"--extra-loss takes rollouts, and {name} learns from single steps: override its `update`")
 
     @classmethod
-    def check_budget(cls, config: Config) -> None:
-        if config.steps < config.replay_start:
-            raise BadInput(
-                f"a run of {config.steps:,} steps would make no update, since learning starts after "
-                f"{config.replay_start:,}: raise --steps, or lower --replay-start"
-            )
+    def check_budget(cls, config: SoftOptions) -> None:
+        config.require_an_update()
 
     @classmethod
-    def check_model(cls, config: Config, model: Model) -> None:
+    def check_model(cls, config: SoftOptions, model: Model) -> None:
         if model.state_size or model.tracks_buffers:
             part = "a memory" if model.state_size else "batch statistics"
             raise BadInput(
@@ -214,7 +236,7 @@ class SoftTrainer(Trainer):
             )
 
     @classmethod
-    def check_start(cls, config: Config, sample: Sample, normalisers: Normalisers, shared: SharedState) -> Remarks:
+    def check_start(cls, config: SoftOptions, sample: Sample, normalisers: Normalisers, shared: SharedState) -> Remarks:
         """Run the update on a made-up batch, and see where each of its terms leads."""
         observations = sample_inputs(sample, normalisers)
         generator = torch.Generator().manual_seed(0)
@@ -225,13 +247,16 @@ class SoftTrainer(Trainer):
         return audit_reach(lambda **probes: cls.update(config, batch, **probes), shared.networks, targets)
 
     @classmethod
-    def memory(cls, config: Config, spec: TaskSpec, model: Model) -> Memory:
+    def memory(cls, config: SoftOptions, spec: TaskSpec, model: Model) -> Memory:
         critic = cls.make_networks(config, spec)["critic"].weight_bytes()
         # The critic, its target and its two statistics; and perhaps the actor's target.
-        return Memory(other_weights=4 * critic + model.weight_bytes(), replay=config.replay_size * bytes_per_step(spec))
+        others = 4 * critic + model.weight_bytes()
+        return Memory(
+            other_weights=others, replay=config.replay_size * bytes_per_step(spec), replay_steps=config.replay_size
+        )
 
 
-def target_entropy(config: Config, controls: int) -> float:
+def target_entropy(config: SoftOptions, controls: int) -> float:
     return -controls if config.target_entropy is None else config.target_entropy
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.engines import Engine
 from a3c.engines.native.engine import NativeEngine
 from a3c.engines.native.updates import is_fused
@@ -24,7 +24,9 @@ _LOSS_TERMS = ("policy_loss", "value_loss", "entropy")
 class TracingLearner(Learner):
     """Writes its first `trace_updates` updates. Each is one step of the trace, and step 0 holds the first weights."""
 
-    def __init__(self, engine: Engine, optimizer: SharedOptimizer, config: Config, file: Path, **options: Any) -> None:
+    def __init__(
+        self, engine: Engine, optimizer: SharedOptimizer, config: Settings, file: Path, **options: Any
+    ) -> None:
         super().__init__(engine, optimizer, config.max_grad_norm, **options)
         self._heads = config.trainer.heads
         self._last_step = config.trace_updates

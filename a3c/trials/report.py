@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from a3c.cli.tables import csv_bytes, table
 from a3c.store.files import Row, replace_file
+from a3c.tables import csv_bytes, table
 from a3c.trials.design import Design
 from a3c.trials.results import (
     Outcome,

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from a3c.config import SETTINGS
+from a3c.config import Settings
 from a3c.store.files import Row
 from a3c.trials.atari_scores import HUMAN_STARTS, atari_5, has_baselines, human_normalised, published
 from a3c.trials.design import Design, Trial
@@ -60,7 +60,7 @@ def read_outcomes(folder: Path, design: Design) -> list[Outcome]:
 
 def _outcome(folder: Path, trial: Trial, design: Design) -> Outcome:
     settings = design.settings | trial.varied
-    env = settings.get("env", SETTINGS["env"].default)
+    env = settings.get("env", Settings.declared["env"].default)
     protocol = _standard_protocol(env, settings)
     point = {name: value for name, value in trial.varied.items() if name not in design.drawn}
     alterations = {name: value for name, value in point.items() if name in _ALTER_THE_TASK}

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import torch
 
-from a3c.config import Config
 from a3c.guard import force_single_thread
 from a3c.processes.counters import Command
 from a3c.processes.role import Link
 from a3c.trainers.context import LearnerContext, SharedState
+from a3c.trainers.trainer import CentralLearnerOptions
 from a3c.workers.clock import SharedClock
 from a3c.workers.devices import choose_device
 from envs import TaskSpec
@@ -16,7 +16,7 @@ from envs import TaskSpec
 
 @dataclass(frozen=True, kw_only=True)
 class LearnerJob:
-    config: Config
+    config: CentralLearnerOptions
     spec: TaskSpec
     shared: SharedState
     engine: str  # on the CPU
@@ -32,7 +32,7 @@ class LearnerRole:
         force_single_thread()
         torch.set_flush_denormal(True)
         device, warning = choose_device(job.config.learner_device, "learn")
-        link.send({"kind": "device", "device": device, "warning": warning})
+        link.send({"kind": "device", "device": device, "warning": warning, "batch_size": job.config.batch_size})
         context = LearnerContext(
             config=job.config,
             spec=job.spec,

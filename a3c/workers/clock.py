@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from a3c.processes.counters import Counters
+from a3c.processes.counters import Command, Counters
+from a3c.trainers.schedules import Position
 
 
 @dataclass
@@ -12,6 +13,10 @@ class SharedClock:
 
     def steps(self) -> int:
         return self.first_step + self.counters.total("steps")
+
+    def position(self) -> Position:
+        commands = self.counters.commands
+        return Position(self.steps(), commands.item(Command.TIME_SHARE), commands.item(Command.LARGEST_SHARE))
 
     def updates(self) -> int:
         return self.counters.total("updates")

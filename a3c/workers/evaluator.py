@@ -4,7 +4,7 @@ import time
 from collections.abc import Generator
 from dataclasses import dataclass
 
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.evaluation.games import play_games
 from a3c.evaluation.results import Results
 from a3c.models import Model, Normalisers
@@ -16,7 +16,7 @@ from a3c.workers.devices import choose_device
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluatorJob:
-    config: Config
+    config: Settings
     snapshot: Model
     normalisers: Normalisers  # also a snapshot
     device: str

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from a3c.config import Config
+from a3c.config import Settings
 from a3c.guard import force_single_thread, verify_single_thread
 from a3c.models import Moments, Normalisers
 from a3c.processes.counters import Command
@@ -24,7 +24,7 @@ from envs.lanes import Lanes
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerJob:
-    config: Config
+    config: Settings
     shared: SharedState
     normalisers: Normalisers
     engine: str
@@ -109,6 +109,7 @@ class Worker:
             self._has_idled = False
 
         updates_before = self._clock.updates()
+        self._trainer.follow_schedules()
         counts = self._trainer.step()
         if counts is None:
             return False
