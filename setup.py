@@ -13,7 +13,7 @@ from setuptools.command.build_ext import build_ext
 
 FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden", "-Wall", "-Wno-psabi"]
 # Only these files may use the wider instructions: the module picks among them at run time.
-X86_FLAGS = {"avx2.c": ["-mavx2", "-mfma"], "avx512.c": ["-mavx512f", "-mfma"]}
+X86_FLAGS = {"avx2.c": ["-mavx2", "-mfma"], "avx512.c": ["-mavx512f", "-mavx512bw", "-mfma"]}
 INTERPRETER_FLAGS = ["-O2", "-g0", "-fno-tree-vectorize"]
 # Each of the interpreter's handlers must keep a jump of its own, for the processor to predict. clang needs no telling.
 GCC_INTERPRETER_FLAGS = ["-fno-gcse", "-fno-crossjumping"]
