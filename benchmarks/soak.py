@@ -140,7 +140,8 @@ def main() -> int:
         soak.parent.wait()
 
     steps, lost = [row["steps"] for row in soak.rows()], max(soak.seconds_lost, default=0)
-    one_curve = steps == sorted(steps) and soak.rows()[-1]["episodes"] == len(soak.rows("episodes"))
+    logged_episodes = sum(row.get("episodes", 1) for row in soak.rows("episodes"))
+    one_curve = steps == sorted(steps) and soak.rows()[-1]["episodes"] == logged_episodes
     for fault, count in sorted(injected.items()):
         print(f"{fault:28} {survived[fault]} of {count} survived")
     print(f"most training lost           {lost:.0f} s, with a checkpoint every {CHECKPOINT_SECONDS} s")
