@@ -140,6 +140,7 @@ FEW, MANY = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(10**8)
         (FEW, MANY, "100,000,000 outputs"),
         (FEW, gymnasium.spaces.Discrete(10**15), "1,000,000,000,000,000 outputs"),
         (FEW, gymnasium.spaces.MultiDiscrete([10**8, 10**8]), "200,000,000 outputs"),
+        (FEW, gymnasium.spaces.MultiDiscrete([10**5] + [2] * 9999), "1,000,000,000 outputs"),  # once padded
         (MANY, FEW, "100,000,000 inputs"),
         (gymnasium.spaces.Dict(a=FEW, b=gymnasium.spaces.Discrete(10**13)), FEW, "10,000,000,000,002 inputs"),
     ],
@@ -147,6 +148,7 @@ FEW, MANY = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(10**8)
 def test_huge_spaces_are_refused_before_the_task_is_played(tmp_path, monkeypatch, observations, actions, cause):
     machine = replace(launch.inspect_machine(), memory=8 * 2**30)
     monkeypatch.setattr(launch, "inspect_machine", lambda: machine)
-    with pytest.raises(a3c.BadInput, match=cause):
+    with pytest.raises(a3c.BadInput, match=cause) as refusal:
         run_here(tmp_path / "run", env_fn=lambda: Vast(observations, actions))
+    assert len(refusal.value.problems) == 1
     assert not (tmp_path / "run").exists()

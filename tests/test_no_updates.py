@@ -33,6 +33,8 @@ def test_a_time_limit_before_the_first_update_fails_however_often_it_is_resumed(
         with pytest.raises(a3c.RunFailed, match="before its first update"):
             run_here(tmp_path, **settings | again)
         assert list(read_rows(tmp_path / "progress.jsonl"))[-1]["stopped"] == "failure"
+    with pytest.warns(UserWarning, match="before its run's first update"):
+        a3c.load(tmp_path)
 
 
 def test_a_launch_whose_updates_are_all_dropped_fails_even_if_an_earlier_one_learnt(tmp_path):

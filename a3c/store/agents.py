@@ -29,11 +29,14 @@ def read_agent(name: str | Path) -> SavedAgent:
         warnings.append(f"using latest.pt, since {why}; name {files[1]} for the best of the weights that were scored")
     first, *others = files
     try:
-        return SavedAgent(first, Checkpoint.read(first), warnings)
+        agent = SavedAgent(first, Checkpoint.read(first), warnings)
     except BadInput as error:
         if not others:
             raise
-        return SavedAgent(others[0], Checkpoint.read(others[0]), [f"{error}; using {others[0].name} instead"])
+        agent = SavedAgent(others[0], Checkpoint.read(others[0]), [f"{error}; using {others[0].name} instead"])
+    if agent.checkpoint.progress.steps and not agent.checkpoint.progress.has_learnt:
+        agent.warnings.append(f"{agent.file} was saved before its run's first update")
+    return agent
 
 
 def _why_outdated(folder: Path) -> str:

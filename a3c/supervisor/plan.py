@@ -83,7 +83,7 @@ def make_plan(
         if workers < wanted:
             notices.append(f"using {workers} workers: {_obstacles(config, machine, footprint, wanted)[0]}")
     if obstacles := _obstacles(config, machine, footprint, workers):
-        raise BadInput(*(obstacle + footprint.remedy for obstacle in obstacles))
+        raise BadInput(*obstacles)
 
     lanes = _share_lanes(config, workers)
     is_the_recipes_least = config.least_lanes > 1 and set(lanes) == {config.least_lanes}
@@ -138,12 +138,13 @@ def _obstacles(config: Settings, machine: Machine, footprint: Footprint, workers
     if lanes > MOST_LANES:
         return [f"{lanes:,} lanes in all are over the limit of {MOST_LANES:,}: lower --workers or --envs-per-worker"]
     obstacles = []
-    if (needed := footprint.shared(lanes)) > machine.shared_memory:
+    shared = footprint.shared(lanes)
+    needed = shared + footprint.private(workers, lanes)
+    if shared > machine.shared_memory and needed <= machine.memory:  # or room there would not help
         obstacles.append(
-            f"the run needs {needed / _MIB:.0f} MiB of /dev/shm, which has {machine.shared_memory / _MIB:.0f} MiB "
-            "free: make room there, or in Docker pass --shm-size=256m"
+            f"the run needs {shared / _MIB:,.0f} MiB of /dev/shm, which has {machine.shared_memory / _MIB:,.0f} MiB "
+            f"free: make room there, or in Docker pass --shm-size={max(256, 2 * shared // _MIB)}m{footprint.remedy}"
         )
-    needed = footprint.shared(lanes) + footprint.private(workers, lanes)
     if needed <= machine.memory < needed + footprint.replay:
         fitting = (machine.memory - needed) / footprint.replay * footprint.replay_steps
         obstacles.append(
@@ -152,8 +153,8 @@ def _obstacles(config: Settings, machine: Machine, footprint: Footprint, workers
         )
     if needed > machine.memory:
         obstacles.append(
-            f"{workers} workers with {lanes} lanes need about {needed / _MIB:,.0f} MiB of memory, and "
-            f"{machine.memory / _MIB:,.0f} MiB are left: ask for more, or lower --workers, --envs-per-worker or --t-max"
+            f"the run needs about {needed / _MIB:,.0f} MiB of memory, and {machine.memory / _MIB:,.0f} MiB are left: "
+            f"ask for more, or lower --workers, --envs-per-worker or --t-max{footprint.remedy}"
         )
     if workers and (needed := workers + 3) > machine.processes:
         obstacles.append(

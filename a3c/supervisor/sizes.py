@@ -18,6 +18,7 @@ from envs import TaskSpec
 
 LARGE_FRAME = 128 * 128  # pixels
 _LARGE_SPACE = 100_000  # numbers
+_LARGE_NETWORK = 10**8  # weights
 _EMULATOR_BYTES = 4 * 2**20
 
 
@@ -64,15 +65,21 @@ def least_footprint(config: Settings, spec: TaskSpec) -> Footprint:
         weights = first_dense_weights(config.model, spec.shape, config.hidden)
         weights += sum(before * after for before, after in itertools.pairwise(widths))
     observation = math.prod(spec.shape) * np.dtype(spec.dtype).itemsize
-    lane = 2 * (config.t_max + 1) * (observation + 4 * outputs)
-    return Footprint(weights=4 * weights, statistics=4 * weights, lane=lane, remedy=_remedy(spec))
+    lane = 2 * (config.t_max + 1) * (observation + 4 * _logits(spec))
+    remedy = _remedy(spec) or ("; above all, lower --hidden" if weights > _LARGE_NETWORK else "")
+    return Footprint(weights=4 * weights, statistics=4 * weights, lane=lane, remedy=remedy)
+
+
+def _logits(spec: TaskSpec) -> int:
+    """The policy pads several picks to a table as wide as the widest."""
+    return len(spec.choices) * max(spec.choices, default=0) + spec.controls
 
 
 def _remedy(spec: TaskSpec) -> str:
     if spec.is_image and math.prod(spec.shape[:2]) > LARGE_FRAME:
         return f"; above all, shrink the frames of {spec.shape[0]}x{spec.shape[1]} with --resize 84"
-    if (outputs := sum(spec.choices) + spec.controls) > _LARGE_SPACE:
-        return f"; above all, give the task a smaller action space, since the network has {outputs:,} outputs for it"
+    if (outputs := _logits(spec)) > _LARGE_SPACE:
+        return f"; above all, give the task a smaller action space, since the policy has {outputs:,} outputs for it"
     if not spec.is_image and (inputs := math.prod(spec.shape)) > _LARGE_SPACE:
         return f"; above all, give the task a smaller observation space, since the network has {inputs:,} inputs for it"
     return ""

@@ -163,6 +163,8 @@ def _outline(config: TaskSettings, env: gymnasium.Env) -> TaskSpec:
     space, actions = env.observation_space, env.action_space
     encoding = Observations(space, mask_key=mask_key_of(env, config.action_mask), **encoding_options(config))
     spec = TaskSpec(shape=encoding.shape, dtype=encoding.dtype)
+    if isinstance(actions, spaces.MultiDiscrete):
+        return replace(spec, choices=tuple(actions.nvec.ravel().tolist()))
     size = spaces.flatdim(actions) if actions.is_np_flattenable else 1
     return replace(spec, controls=size) if isinstance(actions, spaces.Box) else replace(spec, choices=(int(size),))
 
