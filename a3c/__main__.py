@@ -25,7 +25,8 @@ def main() -> int:
         nearest = difflib.get_close_matches(name, COMMANDS, n=1, cutoff=0)[0]
         print(f"error: there is no command {name!r}; the nearest is {nearest}", file=sys.stderr)
         return 2
-    return importlib.import_module(f"a3c.{name.lower()}").main(words)
+    module = "parity.command" if name.lower() == "parity" else name.lower()
+    return importlib.import_module(f"a3c.{module}").main(words)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from unittest import mock
 import a3c
 from a3c.supervisor.machine import cpu_name
 from a3c.supervisor.speed import emulator_ceiling, speed_of_run
-from envs import atari_protocol
+from envs.atari.names import atari_protocol
 
 
 def ours(task: str, workers: int, seconds: float, kernels: str = "", **settings: object) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 
 import envs
 from envs.atari.console.lanes import ConsoleLanes
+from envs.atari.names import AtariProtocol
 from envs.lanes import Step
 
 LONGEST = 4
@@ -23,7 +24,7 @@ TARGET = Path(envs.__file__).parent / "atari/console/core/sequences.h"
 def straight_runs(game: str) -> Counter[tuple[str, ...]]:
     """Count the stretches of handlers that a game runs through without a jump, in twenty of its frames."""
     rng = np.random.default_rng(0)
-    lanes = ConsoleLanes(envs.AtariProtocol(game), [rng])
+    lanes = ConsoleLanes(AtariProtocol(game), [rng])
     step = Step.zeros(lanes.spec, 1)
     runs: Counter[tuple[str, ...]] = Counter()
     for t in range(1000):

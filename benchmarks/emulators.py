@@ -6,6 +6,7 @@ from statistics import geometric_mean
 import envs
 from a3c.supervisor.machine import cpu_name
 from a3c.supervisor.speed import stepping_speed
+from envs.atari.names import AtariProtocol
 
 
 def main() -> None:
@@ -16,7 +17,7 @@ def main() -> None:
 
     rows = []
     for game in options.games:
-        protocol = envs.AtariProtocol(game)
+        protocol = AtariProtocol(game)
         builtin, ale = (1e6 / stepping_speed(protocol, name, 0, options.seconds) for name in ("builtin", "ale"))
         rows.append((builtin, ale, ale / builtin))
         print(f"{game:20} {builtin:5.0f} us a step, against {ale:4.0f}: {ale / builtin:4.1f}x", flush=True)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import envs
+from envs.atari.names import atari_protocol
 
 ENVS_PER_CORE = 8
 
@@ -22,7 +23,7 @@ def make(kind: str, game: str, cores: int) -> Any:
     if kind == "ale-py":
         from ale_py.vector_env import AtariVectorEnv
 
-        return AtariVectorEnv(envs.atari_protocol(game).game, count, num_threads=cores, use_fire_reset=False)
+        return AtariVectorEnv(atari_protocol(game).game, count, num_threads=cores, use_fire_reset=False)
     import envpool
 
     return envpool.make_gymnasium(f"{game}-v5", num_envs=count, num_threads=cores, use_fire_reset=False)

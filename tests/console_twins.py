@@ -3,9 +3,9 @@
 import numpy as np
 from ale_py import Action, ALEInterface
 
-from envs import AtariProtocol
 from envs.atari.console.games import Game
 from envs.atari.console.machines import Machines
+from envs.atari.names import AtariProtocol
 
 # ale-py loads any ROM under Seaquest's name, and then ends the game if this byte is not 0.
 GAME_OVER = 0xA3

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from a3c.engines.native.engine import NativeEngine
-from a3c.models import UserModel
+from a3c.models.user_model import UserModel
 
 
 class Written(nn.Module):

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from a3c.algorithms import ActorCritic, Categorical, Gaussian, MultiCategorical, Rollout, generalised_advantages
-from a3c.models import Moments, Normalisers
+from a3c.algorithms import ActorCritic, Rollout
+from a3c.algorithms.distributions import Categorical, Gaussian, MultiCategorical
+from a3c.algorithms.returns import generalised_advantages
+from a3c.models.normalisers import Moments, Normalisers
 from a3c.seeds import Stream, stream
 
 
@@ -40,7 +42,7 @@ def test_the_loss_and_its_gradient_by_hand():
     outputs = np.array([[[0, math.log(3), 1]]], np.float32)
     steps = {"rewards": column(2), "discounts": column(0.5), "next_values": column(4), "carried": column(1)}
     rollout, leaf = (
-        Rollout(outputs=outputs, actions=np.array([[0]]), **steps),
+        Rollout(observations=outputs, outputs=outputs, actions=np.array([[0]]), **steps),
         torch.tensor(outputs, requires_grad=True),
     )
     algorithm = ActorCritic(policy=Categorical(2), gae_lambda=1, entropy_weight=0.1, value_weight=0.25)

@@ -8,13 +8,14 @@ import pytest
 from ale_py import ALEInterface, LoggerMode
 from console_twins import PROGRAM, cartridge, cpu_program, program_machines, run_on_both, tia_program
 
-from envs import AtariProtocol, TaskError
+from envs import TaskError
 from envs.atari.console.games import palette, table
 from envs.atari.console.lanes import ConsoleLanes
 from envs.atari.console.loading import core
 from envs.atari.console.machines import Machines, checked_game
 from envs.atari.console.rules import Compiler
 from envs.atari.emulators import first_difference
+from envs.atari.names import AtariProtocol
 from envs.lanes import Step
 
 ALEInterface.setLoggerMode(LoggerMode.Error)

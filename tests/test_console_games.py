@@ -15,6 +15,7 @@ import a3c
 import envs
 from envs.atari.console.games import table
 from envs.atari.emulators import make_atari_lanes
+from envs.atari.names import AtariProtocol
 from envs.lanes import Step
 
 LONG = bool(os.environ.get("A3C_ALL_GAMES"))
@@ -47,7 +48,7 @@ def meddle(game, twins, rng):
 def play_both(game, habit, frames, seed=0):
     """Fail at the first difference. Return what happened."""
     hold, meddles, options = habit
-    protocol = envs.AtariProtocol(game, **options)
+    protocol = AtariProtocol(game, **options)
     twins = [make_atari_lanes(protocol, [np.random.default_rng(seed)], name) for name in ("builtin", "ale")]
     assert twins[0].spec == twins[1].spec
     ours, theirs = [Step.zeros(lanes.spec, 1) for lanes in twins]

@@ -16,8 +16,9 @@ import envs
 from a3c.store.files import read_rows
 from envs.atari import emulators
 from envs.atari.console.games import table
+from envs.atari.names import AtariProtocol
 
-SHORT = envs.AtariProtocol("breakout", sticky_actions=0.25, max_frames=250)
+SHORT = AtariProtocol("breakout", sticky_actions=0.25, max_frames=250)
 
 
 def launches(folder):

@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 from a3c.engines import make_engine
-from a3c.models import Network, UserModel
 from a3c.models.model import trained_parameters
+from a3c.models.network import Network
+from a3c.models.user_model import UserModel
 from shared_optim import SharedAdam, SharedRMSprop
 
 STEPS, LANES = 4, 3

@@ -11,9 +11,11 @@ from gymnasium import wrappers
 from gymnasium.spaces import Box
 from gymnasium.utils.env_checker import check_env
 
-from envs import AtariEnv, AtariGame, AtariProtocol, TaskError, atari_protocol, ensure_pipeline
+from envs import AtariEnv, TaskError
 from envs.atari import frames
-from envs.atari.game import load_emulator
+from envs.atari.game import AtariGame, load_emulator
+from envs.atari.names import AtariProtocol, atari_protocol
+from envs.atari.wrapped import ensure_pipeline
 
 UNSUPPORTED = {"combat", "joust", "maze_craze", "warlords"}
 

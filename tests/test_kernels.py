@@ -14,8 +14,8 @@ from modules import as_model, assert_equals_float64, random_film, random_module
 from a3c.engines.eager import TorchEngine
 from a3c.engines.native.engine import NativeEngine
 from a3c.engines.native.loading import instruction_sets, load_kernels
-from a3c.models import Network
 from a3c.models.critics import Critics
+from a3c.models.network import Network
 from a3c.trainers.descent import Descent
 from envs.atari import frames
 from shared_optim import SharedAdam, SharedRMSprop

@@ -13,7 +13,7 @@ from a3c.algorithms import ActorCritic
 from a3c.engines import engine
 from a3c.rollouts.collector import Collector
 from a3c.workers import worker
-from envs import GymTask
+from envs.gym_task import GymTask
 from shared_optim import SharedRMSprop
 
 PIXELS = {"recipe": "pixels", "gae_lambda": 1, "lr": 3e-4, "t_max": 2, "envs_per_worker": 4}

@@ -11,7 +11,7 @@ from rig import Rig, run_here
 
 import a3c
 from a3c import Config
-from a3c.algorithms import Gaussian
+from a3c.algorithms.distributions import Gaussian
 from a3c.models.normalisers import Moments, Normalisers
 from a3c.trainers.learner import Learner
 from a3c.trainers.schedules import Position, lr_share

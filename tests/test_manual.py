@@ -17,7 +17,7 @@ import a3c
 from a3c import export, parity
 from a3c.__main__ import main
 from a3c.engines import make_engine
-from a3c.models import UserModel
+from a3c.models.user_model import UserModel
 from a3c.store.files import read_rows
 from a3c.trainers import Trainer
 from a3c.trainers.registry import TRAINERS

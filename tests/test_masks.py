@@ -11,7 +11,7 @@ from gymnasium import spaces
 from rig import run_here
 
 import a3c
-from a3c.algorithms import Categorical
+from a3c.algorithms.distributions import Categorical
 from a3c.store.files import read_rows
 from a3c.trainers.registry import TRAINERS
 from envs import TaskError

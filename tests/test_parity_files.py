@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from a3c.errors import BadInput
-from a3c.parity import TraceWriter, compare, main
+from a3c.parity import TraceWriter, compare
+from a3c.parity.command import main
 from a3c.parity.trace import Trace
 
 ROOT = Path(__file__).parent.parent

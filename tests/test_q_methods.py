@@ -13,7 +13,8 @@ from live import Live
 from rig import Rig, run_here, untried
 
 import a3c
-from a3c.algorithms import QLearning, Rollout
+from a3c.algorithms import Rollout
+from a3c.algorithms.q_learning import QLearning
 from a3c.engines import make_engine
 from a3c.rollouts.replay import Replay, bytes_per_step
 from a3c.store.files import read_rows
@@ -31,7 +32,9 @@ def loss_and_gradient(rule, *, online, target, actions, rewards, discounts):
     next_values = algorithm.value(outputs=online, target_outputs=target, actions=actions)[1:]
     steps = {"rewards": rewards, "discounts": discounts, "next_values": next_values, "carried": discounts}
     leaf = torch.tensor(online[:-1], requires_grad=True)
-    total = algorithm.loss(leaf, Rollout(outputs=online[:-1], actions=actions[:-1], **steps)).total
+    total = algorithm.loss(
+        leaf, Rollout(observations=online[:-1], outputs=online[:-1], actions=actions[:-1], **steps)
+    ).total
     return total.item(), torch.autograd.grad(total, leaf)[0][:, 0].numpy()
 
 

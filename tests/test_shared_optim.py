@@ -9,7 +9,8 @@ import torch
 import torch.multiprocessing
 from torch import nn
 
-from shared_optim import SharedAdam, SharedRMSprop, flat_like, link_grads
+from shared_optim import SharedAdam, SharedRMSprop, link_grads
+from shared_optim.flat import flat_like
 
 RECORD = json.loads((Path(__file__).parent / "data/optimisers.json").read_text())
 CENTERED = {"alpha": 0.95, "eps": 0.01, "centered": True}

@@ -9,13 +9,13 @@ import torch
 from rig import untried
 from torch import distributions
 
-from a3c.algorithms import SquashedGaussian
+from a3c.algorithms.squashed import SquashedGaussian
 from a3c.engines.native.loading import instruction_sets
 from a3c.engines.native.perceptrons import on_kernels
 from a3c.engines.native.updates import FusedUpdate
-from a3c.models import Network
 from a3c.models.critics import Critics
 from a3c.models.model import trained_parameters
+from a3c.models.network import Network
 from a3c.parity import compare
 from a3c.trainers.descent import Descent, NotFinite
 from a3c.trainers.lac import LAC, lyapunov

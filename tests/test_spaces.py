@@ -15,8 +15,10 @@ from a3c.config.recipes import recipe_for
 from a3c.errors import BadInput
 from a3c.tasks.making import make_task
 from a3c.tasks.sample import sample_task
-from envs import AtariEnv, AtariGame, AtariProtocol, TaskError, TaskSpec
+from envs import AtariEnv, TaskError, TaskSpec
 from envs.actions import Actions
+from envs.atari.game import AtariGame
+from envs.atari.names import AtariProtocol
 from envs.observations import Observations
 
 

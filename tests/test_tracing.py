@@ -9,11 +9,12 @@ from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrizations, prune
 
-from a3c.engines import choose_engine, make_engine
+from a3c.engines import make_engine
+from a3c.engines.choice import choose_engine
 from a3c.engines.native import functions
 from a3c.engines.native.tracing import trace
 from a3c.errors import BadInput
-from a3c.models import Network
+from a3c.models.network import Network
 
 IMAGE, VECTOR = (12, 10, 4), (6,)
 

@@ -28,6 +28,7 @@ class Rollout:
     copy them to keep them past the next rollout.
     """
 
+    observations: np.ndarray  # [T, B, ...]: what the network got before each step
     outputs: np.ndarray  # [T, B, outputs]: the network's
     actions: np.ndarray  # [T, B], or [T, B, parts] for several picks or controls
     rewards: np.ndarray  # [T, B]
@@ -36,7 +37,6 @@ class Rollout:
     carried: np.ndarray  # [T, B]: 0 where an episode ended, so that the next step began from a fresh state
     behaviour_outputs: np.ndarray | None = None  # those that chose the actions, if other weights than the network's
     faults: dict[int, str] = field(default_factory=dict)  # lanes that met a NaN or an infinity, and in what
-    observations: np.ndarray | None = None  # [T, B, ...]: what the network got before each step
     bootstrap_observations: np.ndarray | None = None  # [B, ...]: what it got after the last step
     state: np.ndarray | None = None  # [B, state_size]: its recurrent state before the first step
     masks: np.ndarray | None = None  # bool [T, B, options]: the legal actions, if the task says
@@ -44,10 +44,8 @@ class Rollout:
     experience: Experience | None = None  # only a rollout that has just been played has one
 
     def __post_init__(self) -> None:
-        shapes = {self.outputs.shape[:-1], self.actions.shape[:2]}
+        shapes = {self.outputs.shape[:-1], self.actions.shape[:2], self.observations.shape[:2]}
         shapes |= {array.shape for array in (self.rewards, self.discounts, self.next_values, self.carried)}
-        if self.observations is not None:
-            shapes.add(self.observations.shape[:2])
         if len(shapes) > 1:
             raise ValueError(f"a rollout's arrays must all begin with [T, B], but it has {sorted(shapes)}")
 
@@ -56,7 +54,7 @@ class Rollout:
         """[T, B, ...]: what the network got after each step. After an episode's end, that is the next one's first."""
         if self.drawn_next_observations is not None:
             return self.drawn_next_observations
-        assert self.observations is not None and self.bootstrap_observations is not None
+        assert self.bootstrap_observations is not None
         return np.concatenate([self.observations[1:], self.bootstrap_observations[None]])
 
     def lane(self, index: int) -> "Rollout":

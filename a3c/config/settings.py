@@ -14,7 +14,8 @@ from a3c.user_code import Portable, load_named
 from a3c.wording import flag
 
 if TYPE_CHECKING:
-    from envs import AtariProtocol, TaskSpec
+    from envs import TaskSpec
+    from envs.atari.names import AtariProtocol
 
 BuiltInModel = Literal["paper", "nature", "impala", "small", "mlp"]
 BUILT_IN_MODELS = get_args(BuiltInModel)
@@ -63,7 +64,7 @@ class TaskSettings(Declared, title="the task", hidden=("code", "grids")):
     @property
     def named_game(self) -> "AtariProtocol | None":
         """The Atari game that `env` names, whatever is then done to it."""
-        from envs import atari_protocol  # late, since commands import this module before the one-thread guard
+        from envs.atari.names import atari_protocol  # late, so that the one-thread guard goes first
 
         protocol = None if "env_spec" in self.code else atari_protocol(self.env)
         changes = {name: getattr(self, name) for name in ("noop_max", "max_frames", "full_action_space")}

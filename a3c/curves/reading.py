@@ -14,7 +14,7 @@ from a3c.config import ENV_FN, MODEL_FN, Settings
 from a3c.errors import BadInput
 from a3c.store.config_file import read_table, recorded
 from a3c.store.files import Row, read_rows
-from envs import atari_protocol
+from envs.atari.names import atari_protocol
 
 AXES = {"steps": ("steps", 1), "hours": ("seconds", 3600), "core-hours": ("cpu_seconds", 3600)}
 

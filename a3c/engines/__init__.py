@@ -1,6 +1,6 @@
 """How a network is run and updated: through autograd, or by the C kernels."""
 
-from a3c.engines.choice import choose_engine, make_engine
-from a3c.engines.engine import Engine, Pass, Player
+from a3c.engines.choice import make_engine
+from a3c.engines.engine import Engine, Pass
 
-__all__ = ["Engine", "Pass", "Player", "choose_engine", "make_engine"]
+__all__ = ["Engine", "Pass", "make_engine"]

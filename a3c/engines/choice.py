@@ -10,7 +10,7 @@ from a3c.engines.native.loading import instruction_set, instruction_sets
 from a3c.engines.native.operations import Unsupported
 from a3c.engines.native.tracing import trace
 from a3c.errors import BadInput
-from a3c.models import Model
+from a3c.models.model import Model
 
 _NOT_BUILT = "the C kernels were not built (install gcc or clang and Python's headers, then this package again)"
 

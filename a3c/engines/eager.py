@@ -19,8 +19,8 @@ from a3c.engines.engine import (
     first_state,
     make_pass,
 )
-from a3c.models import Model
-from shared_optim import SharedOptimizer
+from a3c.models.model import Model
+from shared_optim.base import SharedOptimizer
 
 
 class TorchEngine:

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from a3c.models import Model
-from shared_optim import SharedOptimizer, link_grads
+from a3c.models.model import Model
+from shared_optim import link_grads
+from shared_optim.base import SharedOptimizer
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from a3c.engines.native.loading import instruction_sets
 from a3c.engines.native.network import grad_lanes, is_outer
 from a3c.engines.native.operations import Graph, Unsupported
 from a3c.engines.native.tracing import trace
-from a3c.models import Model
+from a3c.models.model import Model
 
 _BYTES_PER_POSITION = 16  # its source and its origin
 

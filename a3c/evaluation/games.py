@@ -10,12 +10,13 @@ import numpy as np
 
 from a3c.algorithms.masks import masked
 from a3c.config import Settings
-from a3c.engines import Engine, choose_engine, make_engine
+from a3c.engines import Engine, make_engine
+from a3c.engines.choice import choose_engine
 from a3c.engines.eager import TorchEngine
 from a3c.errors import RunFailed
 from a3c.evaluation.results import Game, Results
-from a3c.models import Model, Normalisers
-from a3c.models.normalisers import without_faults
+from a3c.models.model import Model
+from a3c.models.normalisers import Normalisers, without_faults
 from a3c.seeds import GlobalStreams, Stream, seed_global_streams, stream
 from a3c.tasks.making import is_kept, make_lanes
 from envs import TaskError

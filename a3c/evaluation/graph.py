@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from a3c.algorithms import SquashedGaussian
+from a3c.algorithms.squashed import SquashedGaussian
 from a3c.evaluation.agent import Agent
-from a3c.models import UserModel
+from a3c.models.user_model import UserModel
 from envs.observations import Part
 from envs.spaces import Path, categories, is_categorical, leaves_of
 

@@ -11,7 +11,8 @@ from a3c.errors import BadInput, RunFailed
 from a3c.evaluation.agent import Agent
 from a3c.evaluation.games import BATCH, play_games
 from a3c.evaluation.results import Game, Results
-from a3c.models import Model, Normalisers
+from a3c.models.model import Model
+from a3c.models.normalisers import Normalisers
 from a3c.processes.child import ProcessChild
 from a3c.processes.counters import Command, Counters
 from a3c.processes.role import Link

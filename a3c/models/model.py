@@ -5,7 +5,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from shared_optim import flat_like
+from shared_optim.flat import flat_like
 
 
 class Model(nn.Module):

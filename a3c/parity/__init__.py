@@ -7,18 +7,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from a3c.parity.audit import Audit, audit_gradients
-    from a3c.parity.command import main
+    from a3c.parity.audit import audit_gradients
     from a3c.parity.comparison import compare
     from a3c.parity.recorder import Recorder
-    from a3c.parity.report import Report
     from a3c.parity.trace import TraceWriter
 
-__all__ = ["Audit", "Recorder", "Report", "TraceWriter", "audit_gradients", "compare", "main"]
-_HOMES = {"TraceWriter": "trace", "audit_gradients": "audit", "compare": "comparison", "main": "command"}
+__all__ = ["Recorder", "TraceWriter", "audit_gradients", "compare"]
+_HOMES = {"Recorder": "recorder", "TraceWriter": "trace", "audit_gradients": "audit", "compare": "comparison"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'a3c.parity' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"a3c.parity.{_HOMES.get(name, name.lower())}"), name)
+    return getattr(importlib.import_module(f"a3c.parity.{_HOMES[name]}"), name)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from a3c.algorithms import Algorithm, Experience, Rollout
+from a3c.algorithms import Rollout
+from a3c.algorithms.algorithm import Algorithm
 from a3c.algorithms.masks import masked
+from a3c.algorithms.rollout import Experience
 from a3c.config import Settings
-from a3c.engines import Player
-from a3c.models import Moments, Normalisers
-from a3c.models.normalisers import LIMIT, without_faults
+from a3c.engines.engine import Player
+from a3c.models.normalisers import LIMIT, Moments, Normalisers, without_faults
 from a3c.rollouts.rewards import Freaks, RunningReturns, clipped, ends_return, learning_rewards
 from envs.lanes import Lanes, Step
 

@@ -5,8 +5,7 @@ from collections import deque
 import numpy as np
 
 from a3c.config import Settings
-from a3c.models import Normalisers
-from a3c.models.normalisers import LIMIT
+from a3c.models.normalisers import LIMIT, Normalisers
 
 _MOST_TIMES_USUAL = 100
 _MOST_TIMES_RECORD = 10

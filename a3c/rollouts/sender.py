@@ -19,7 +19,7 @@ class Sender:
     def send(self, rollout: Rollout, version: int) -> None:
         """Call it only when there is room. `version` is the learner's count of updates in the weights that played."""
         record = self._channel.free_slot()
-        assert record is not None and rollout.observations is not None and rollout.bootstrap_observations is not None
+        assert record is not None and rollout.bootstrap_observations is not None
         for name in ("state", "outputs", "actions", "rewards", "discounts", "carried"):
             record[name] = getattr(rollout, name)
         # The learner has the first observation from the last rollout.

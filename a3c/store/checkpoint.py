@@ -16,14 +16,16 @@ from torch import Tensor
 from a3c.config import ENV_FN, Settings
 from a3c.config.settings import BUILT_IN_MODELS
 from a3c.errors import BadInput, RunFailed
-from a3c.models import Model, Normalisers
+from a3c.models.model import Model
+from a3c.models.normalisers import Normalisers
 from a3c.store import upgrade
 from a3c.store.files import replace_file
 from a3c.trainers import SharedState, Trainer
 from a3c.trainers.registry import TRAINERS
 from a3c.wording import flag
-from envs import TaskSpec, atari_protocol
-from shared_optim import SharedOptimizer
+from envs import TaskSpec
+from envs.atari.names import atari_protocol
+from shared_optim.base import SharedOptimizer
 
 FORMAT = "hogwild-a3c"
 VERSION = 3  # upgrade.py opens the earlier ones

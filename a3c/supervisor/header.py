@@ -3,7 +3,7 @@
 import shlex
 
 from a3c.config import Settings
-from a3c.models import Network
+from a3c.models.network import Network
 from a3c.supervisor.launch import Launch, command_for
 
 

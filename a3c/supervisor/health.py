@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from a3c.models import Network
+from a3c.models.network import Network
 from a3c.supervisor.launch import Launch
 from a3c.supervisor.stagnation import LEAST_STEPS, Stagnation
 from a3c.trainers.parts import sample_inputs

@@ -7,7 +7,9 @@ from torch import Tensor
 
 from a3c.config import Settings, TaskSettings
 from a3c.errors import BadInput
-from a3c.models import Model, Network, Normalisers
+from a3c.models.model import Model
+from a3c.models.network import Network
+from a3c.models.normalisers import Normalisers
 from a3c.store.agents import read_agent
 from a3c.store.checkpoint import Checkpoint
 from a3c.trainers import SharedState

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config import ENV_FN, MODEL_FN, Settings
-from a3c.engines import choose_engine
+from a3c.engines.choice import choose_engine
 from a3c.errors import BadInput
-from a3c.models import Model, Normalisers
+from a3c.models.model import Model
+from a3c.models.normalisers import Normalisers
 from a3c.processes.child import Cluster
 from a3c.resolving import Config, check_record, task_settings_of
 from a3c.store.checkpoint import Checkpoint, Progress, code_settings

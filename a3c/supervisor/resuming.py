@@ -15,7 +15,7 @@ from a3c.store.folder import RunFolder, has_launch, run_files
 from a3c.store.rewind import holds_later_work
 from a3c.trainers.schedules import Position, seconds_to_anneal
 from a3c.wording import flag, typed
-from envs import atari_protocol
+from envs.atari.names import atari_protocol
 
 
 @dataclass(frozen=True, kw_only=True)

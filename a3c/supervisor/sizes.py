@@ -9,7 +9,7 @@ import numpy as np
 
 from a3c.config import Settings
 from a3c.engines.memory import engine_bytes
-from a3c.models import Model
+from a3c.models.model import Model
 from a3c.models.network import ARCHITECTURES, first_dense_weights
 from a3c.supervisor.machine import Machine
 from a3c.supervisor.plan import MOST_LANES, Footprint, make_plan

@@ -10,10 +10,10 @@ import numpy as np
 from ale_py import Action
 
 from a3c.store.files import read_rows
-from envs import AtariProtocol
 from envs.atari.console.games import buttons_of
 from envs.atari.console.machines import Machines, checked_game
 from envs.atari.game import load_emulator
+from envs.atari.names import AtariProtocol
 
 
 @dataclass(frozen=True)

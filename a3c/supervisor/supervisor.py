@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from a3c.models import Moments
+from a3c.models.normalisers import Moments
 from a3c.processes.counters import Command, Counters
 from a3c.processes.restarts import RestartingChild, stop_children
 from a3c.processes.signals import Overdue, StopRequest

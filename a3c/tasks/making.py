@@ -19,13 +19,16 @@ from a3c.errors import BadInput
 from a3c.process_setup import go_home
 from a3c.tasks.stages import ResetOptions, add_stages, encoding_options
 from a3c.user_code import blame, refuse_hidden
-from envs import AtariEnv, AtariGame, AtariProtocol, GymTask, Task, TaskSpec, ensure_pipeline
+from envs import AtariEnv, TaskSpec
 from envs.atari.console.lanes import ConsoleLanes
 from envs.atari.emulators import Choice, choose_emulator
 from envs.atari.frames import STACK
-from envs.atari.wrapped import Pipeline
-from envs.gym_task import OLD_GYM_REMEDY, GymLanes, make_gym_env
+from envs.atari.game import AtariGame
+from envs.atari.names import AtariProtocol
+from envs.atari.wrapped import Pipeline, ensure_pipeline
+from envs.gym_task import OLD_GYM_REMEDY, GymLanes, GymTask, make_gym_env
 from envs.lanes import Lanes, TaskLanes
+from envs.task import Task
 
 _handed_out = weakref.WeakValueDictionary[int, gymnasium.Env]()
 _kept: dict[str, gymnasium.Env] = {}  # the one instance of a task that allows no second, by what names it

@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, load_env_creator, parse_env_id
 
-from envs import atari_protocol
+from envs.atari.names import atari_protocol
 
 
 def registration_of(env_id: str) -> EnvSpec | None:

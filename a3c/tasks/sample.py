@@ -19,14 +19,16 @@ from a3c.tasks.making import SameEnvironment, build, close_quietly, is_kept, kee
 from a3c.tasks.registration import describe, registration_of
 from a3c.tasks.stages import encoding_options
 from a3c.user_code import blame
-from envs import AtariGame, GymTask, Task, TaskSpec
+from envs import TaskSpec
 from envs.actions import Actions
+from envs.atari.game import AtariGame
 from envs.caveats import RewardWatch, changes_rewards
+from envs.gym_task import GymTask
 from envs.infos import numbers_in
 from envs.masks import mask_key_of
 from envs.observations import Observations
 from envs.spaces import plain_space
-from envs.task import Outcome
+from envs.task import Outcome, Task
 
 _Played = tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, float]]]
 _OBSERVATIONS = 32

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
 
-from a3c.algorithms import ActorCritic, Categorical, Distribution, Gaussian, MultiCategorical
+from a3c.algorithms import ActorCritic
+from a3c.algorithms.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.config import Need, Settings, option
 from a3c.config.needs import BUILT_IN_MODEL, CONTINUOUS_ACTIONS
-from a3c.models import Model, Network, Normalisers
+from a3c.models.model import Model
+from a3c.models.network import Network
+from a3c.models.normalisers import Normalisers
 from a3c.tasks.sample import Sample
 from a3c.trainers import parts, schedules
 from a3c.trainers.context import Context, LearnerContext

@@ -12,7 +12,8 @@ from torch import Tensor
 from a3c.algorithms import Rollout
 from a3c.config import Settings
 from a3c.errors import BadInput
-from a3c.models import Model, Normalisers
+from a3c.models.model import Model
+from a3c.models.normalisers import Normalisers
 from a3c.parity.audit import audit_gradients
 from a3c.parity.report import listed
 from a3c.tasks.sample import Sample

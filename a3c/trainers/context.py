@@ -10,7 +10,8 @@ from torch import Tensor
 
 from a3c.engines import Engine, make_engine
 from a3c.engines.eager import TorchEngine
-from a3c.models import Model, Normalisers
+from a3c.models.model import Model
+from a3c.models.normalisers import Normalisers
 from a3c.rollouts.channel import Channels
 from a3c.rollouts.collector import Collector
 from a3c.rollouts.replay import Replay
@@ -20,7 +21,7 @@ from a3c.trainers.schedules import Position, lr_share
 from a3c.trainers.tracing import DescentTracer, TracingLearner
 from envs import TaskSpec
 from envs.lanes import Lanes
-from shared_optim import SharedOptimizer
+from shared_optim.base import SharedOptimizer
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,10 +10,10 @@ from torch import Tensor
 from a3c.engines.engine import copy_weights
 from a3c.engines.native.perceptrons import on_kernels
 from a3c.engines.native.updates import FusedUpdate, can_update, is_fused
-from a3c.models import Model
-from a3c.models.model import trained_parameters
+from a3c.models.model import Model, trained_parameters
 from a3c.trainers.learner import LARGEST_NORM
-from shared_optim import SharedOptimizer, link_grads
+from shared_optim import link_grads
+from shared_optim.base import SharedOptimizer
 
 
 class NotFinite(ArithmeticError):

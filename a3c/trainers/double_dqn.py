@@ -9,7 +9,7 @@ import numpy as np
 from a3c.algorithms import Rollout
 from a3c.algorithms.masks import masked
 from a3c.errors import BadInput
-from a3c.models import Model
+from a3c.models.model import Model
 from a3c.rollouts.replay import Transitions, bytes_per_step
 from a3c.rollouts.rewards import learning_rewards
 from a3c.trainers.context import Context

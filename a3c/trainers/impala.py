@@ -8,10 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from a3c.algorithms import Impala, Rollout
+from a3c.algorithms import Rollout
+from a3c.algorithms.impala import Impala
 from a3c.config import option
 from a3c.errors import BadInput
-from a3c.models import Model
+from a3c.models.model import Model
 from a3c.rollouts.channel import SLOTS, Channels, record_type
 from a3c.rollouts.receiver import Receiver
 from a3c.rollouts.sender import Sender

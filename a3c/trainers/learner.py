@@ -15,7 +15,7 @@ from a3c.engines import Engine
 from a3c.engines.eager import TorchEngine
 from a3c.trainers.extra_loss import ExtraLoss, extra_counts
 from a3c.trainers.metrics import Counts
-from shared_optim import SharedOptimizer
+from shared_optim.base import SharedOptimizer
 
 LossFunction = Callable[[Tensor, Rollout], Loss]
 

@@ -7,13 +7,15 @@ import torch
 from torch import nn
 
 from a3c.config import MODEL_FN, Settings
-from a3c.models import Model, Moments, Network, Normalisers, UserModel
-from a3c.models.model import trained_parameters
-from a3c.models.normalisers import without_faults, without_first_glitches
+from a3c.models.model import Model, trained_parameters
+from a3c.models.network import Network
+from a3c.models.normalisers import Moments, Normalisers, without_faults, without_first_glitches
+from a3c.models.user_model import UserModel
 from a3c.rollouts.rewards import Freaks, RunningReturns, clipped
 from a3c.seeds import Stream, derive_seed
 from a3c.tasks.sample import Sample
-from shared_optim import SharedAdam, SharedOptimizer, SharedRMSprop
+from shared_optim import SharedAdam, SharedRMSprop
+from shared_optim.base import SharedOptimizer
 
 
 def make_normalisers(config: Settings, sample: Sample) -> Normalisers:

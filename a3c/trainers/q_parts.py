@@ -8,12 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from a3c.algorithms import QLearning
-from a3c.algorithms.q_learning import PAPER_CHANCES, PAPER_EPSILONS
+from a3c.algorithms.q_learning import PAPER_CHANCES, PAPER_EPSILONS, QLearning
 from a3c.config import Settings, option
 from a3c.engines.engine import copy_weights
 from a3c.errors import BadInput
-from a3c.models import Model
+from a3c.models.model import Model
 from a3c.processes.fence import fence
 from a3c.seeds import Stream, stream
 from a3c.trainers.context import Context, SharedState

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from torch import Tensor
 
-from a3c.models import Model
+from a3c.models.model import Model
 from a3c.parity.audit import audit_gradients
 from a3c.trainers.audit import uncompiled
 from a3c.trainers.trainer import Remarks

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from a3c.algorithms import SquashedGaussian
+from a3c.algorithms.squashed import SquashedGaussian
 from a3c.models.critics import Critics
 from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.soft_parts import Batch, SoftOptions, SoftTrainer, target_entropy

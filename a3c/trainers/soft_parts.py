@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.algorithms import Rollout, SquashedGaussian
+from a3c.algorithms import Rollout
+from a3c.algorithms.squashed import SquashedGaussian
 from a3c.config import option
 from a3c.errors import BadInput
-from a3c.models import Model, Normalisers
 from a3c.models.critics import Critics, Multiplier
+from a3c.models.model import Model
 from a3c.models.network import ARCHITECTURES
+from a3c.models.normalisers import Normalisers
 from a3c.rollouts.replay import Transitions, bytes_per_step
 from a3c.rollouts.rewards import learning_rewards
 from a3c.seeds import Stream, derive_seed

@@ -15,7 +15,7 @@ from a3c.engines.native.updates import is_fused
 from a3c.parity.trace import TraceWriter
 from a3c.trainers.descent import Descent
 from a3c.trainers.learner import Gradient, Learner
-from shared_optim import SharedOptimizer
+from shared_optim.base import SharedOptimizer
 
 _Tensors = dict[tuple[str, str], np.ndarray]  # by their kind and their name
 _LOSS_TERMS = ("policy_loss", "value_loss", "entropy")
@@ -56,12 +56,10 @@ class TracingLearner(Learner):
         lanes = slice(None) if self._together else 0
         loss = gradient.loss(torch.from_numpy(rollout.outputs), rollout)
 
-        tensors: _Tensors = {}
-        if rollout.observations is not None:
-            observations = rollout.observations
-            if rollout.bootstrap_observations is not None:
-                observations = np.concatenate([observations, rollout.bootstrap_observations[None]])
-            tensors["input", "observations"] = observations[:, lanes]
+        observations = rollout.observations
+        if rollout.bootstrap_observations is not None:
+            observations = np.concatenate([observations, rollout.bootstrap_observations[None]])
+        tensors: _Tensors = {("input", "observations"): observations[:, lanes]}
         if rollout.state is not None and rollout.state.size:
             tensors["input", "state"] = rollout.state[lanes]
         for name in ("actions", "rewards", "discounts", "carried"):

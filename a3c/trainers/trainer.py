@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from a3c.algorithms import Algorithm
+from a3c.algorithms.algorithm import Algorithm
 from a3c.config import Need, Settings, option
 from a3c.config.values import Device
-from a3c.models import Model, Normalisers
+from a3c.models.model import Model
+from a3c.models.normalisers import Normalisers
 from a3c.tasks.sample import Sample
 from a3c.trainers import parts
 from a3c.trainers.context import Context, LearnerContext, SharedState

@@ -15,7 +15,7 @@ from a3c.trials.atari_scores import HUMAN_STARTS, atari_5, has_baselines, human_
 from a3c.trials.design import Design, Trial
 from a3c.trials.running import final_evaluation, last_progress, why_no_score
 from a3c.trials.statistics import bootstrap_interval, interquartile_mean, stratified_intervals
-from envs import AtariProtocol, atari_protocol
+from envs.atari.names import AtariProtocol, atari_protocol
 
 Key = TypeVar("Key")
 _ALTER_THE_TASK = ("env_kwargs", "wrappers", "noop_max", "max_frames")  # and so what its scores mean

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from a3c.config import Settings
 from a3c.evaluation.games import play_games
 from a3c.evaluation.results import Results
-from a3c.models import Model, Normalisers
+from a3c.models.model import Model
+from a3c.models.normalisers import Normalisers
 from a3c.processes.counters import Command
 from a3c.processes.role import Link
 from a3c.tasks.making import close_kept_task, keep_task

@@ -10,7 +10,7 @@ import torch
 
 from a3c.config import Settings
 from a3c.guard import force_single_thread, verify_single_thread
-from a3c.models import Moments, Normalisers
+from a3c.models.normalisers import Moments, Normalisers
 from a3c.processes.counters import Command
 from a3c.processes.role import Link
 from a3c.rollouts.collector import Report

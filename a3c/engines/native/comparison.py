@@ -6,7 +6,7 @@ from torch import Tensor
 
 from a3c.engines.native.engine import NativeEngine
 from a3c.engines.native.operations import Unsupported
-from a3c.models import Model
+from a3c.models.model import Model
 
 STEPS, LANES = 3, 3  # no batch here is as large as the traced one, so a model that depends on that size is found out
 TOLERANCE = 1e-3  # of a tensor's norm

@@ -20,8 +20,8 @@ from a3c.engines.native.loading import load_kernels
 from a3c.engines.native.network import BoundNetwork
 from a3c.engines.native.tracing import trace
 from a3c.engines.native.updates import FusedUpdate, can_update, is_fused
-from a3c.models import Model
-from shared_optim import SharedOptimizer
+from a3c.models.model import Model
+from shared_optim.base import SharedOptimizer
 
 
 class NativeEngine:

@@ -13,8 +13,8 @@ from a3c.engines.native.loading import load_kernels
 from a3c.engines.native.network import zeros
 from a3c.engines.native.operations import Activation, Operation, Unsupported
 from a3c.engines.native.tracing import trace
-from a3c.models import Model
 from a3c.models.critics import Critics
+from a3c.models.model import Model
 
 
 def on_kernels(model: Model) -> Any:

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from a3c.engines.native.functions import FUNCTIONS
 from a3c.engines.native.operations import Graph, Operation, Shape, Unsupported
 from a3c.engines.native.places import ROWS, Builder, split
-from a3c.models import Model
+from a3c.models.model import Model
 
 # Functions that say something about a tensor, but nothing about its values.
 _QUESTIONS = {"shape", "size", "dim", "ndim", "len", "numel", "dtype", "device", "is_cuda", "is_floating_point"}

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from a3c.engines.native.loading import load_kernels
 from a3c.models.model import trained_parameters
-from shared_optim import SharedAdam, SharedOptimizer, SharedRMSprop
+from shared_optim import SharedAdam, SharedRMSprop
+from shared_optim.base import SharedOptimizer
 
 
 def is_fused(optimizer: SharedOptimizer) -> bool:
