@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from modules import Written, as_model
 from torch import nn
 
 from a3c.engines import make_engine
@@ -45,7 +46,7 @@ def by_autograd(network, observations, state, carried, output_grads):
     """The outputs and the gradient summed over the lanes, from a float64 copy called one step at a time."""
     network, state, outputs = copy.deepcopy(network).double(), torch.tensor(state).double(), []
     for observation, kept in zip(torch.tensor(observations), torch.tensor(carried), strict=True):
-        output, state = network(observation, state)
+        output, state = network(observation.double(), state)
         outputs.append(output)
         state = state * kept[:, None]
     outputs = torch.stack(outputs)
@@ -193,3 +194,29 @@ def test_a_users_lstm_is_never_differentiated_by_cudnn_in_eval_mode():
     assert engine.backward(output_grads, carried).all()
     assert engine.local.module.passes == {(False, True), (True, False)}
     assert torch.backends.cudnn.enabled
+
+
+@pytest.mark.parametrize("views", [False, True])
+def test_the_torch_engines_shortcuts_leave_the_gradient_as_it_is(views):
+    layouts = []
+
+    def compute(self, x):
+        layouts.append(x.is_contiguous())
+        x = self.conv(x).sin()
+        return (x.view(len(x), -1) if views else x.flatten(1))[:, ::20]
+
+    model = as_model(Written(compute, conv=nn.Conv2d(4, 8, 3)), (12, 12, 4), pixel_scale=2.0)
+    engine = make_engine("torch", model, lanes=LANES, steps=STEPS)
+    passes = engine.local.module.compute.__closure__[0].cell_contents  # the copy has a list of its own
+    for seed, moves, again in [(0, False, True), (1, False, False), (2, True, True), (3, False, False)]:
+        observations, state, carried, output_grads = stored = random_pass(model, seed)
+        for step in [0, 1, 1, 2, 3]:
+            engine.act(observations[step], state, step)
+        if moves:
+            model.module.conv.weight.data += 0.1
+            engine.pull()
+        assert passes[-1] == views
+        played = len(passes)
+        engine.backward(output_grads, carried, together=True)
+        assert (len(passes) > played) == again
+        assert_gradient(engine, by_autograd(model, *stored)[1])

@@ -19,12 +19,17 @@ from a3c.engines.engine import (
     first_state,
     make_pass,
 )
+from a3c.engines.tuning import steps_are_worth_keeping, tune_for_images
 from a3c.models.model import Model
 from shared_optim.base import SharedOptimizer
 
 
 class TorchEngine:
-    """An `Engine` for any model. It plays without a graph, and makes the pass again with one in `backward`."""
+    """An `Engine` for any model.
+
+    It plays without a graph, and makes the pass again with one in `backward`, as one batch. But once it has taken the
+    gradient of all lanes together, it keeps the graph of each pass where that is quicker.
+    """
 
     def __init__(self, shared: Model, device: str = "cpu") -> None:
         self.shared = shared
@@ -35,6 +40,12 @@ class TorchEngine:
             torch.backends.cuda.matmul.allow_tf32 = False
         # cuDNN refuses the backward pass of these layers in eval() mode, which is the mode that models learn in.
         self._avoids_cudnn = any(isinstance(module, nn.RNNBase) for module in shared.modules())
+        if device == "cpu" and len(shared.input_shape) == 3:
+            tune_for_images(self.local)
+        self._keeps_passes = False  # the graph of an `unroll`
+        self._keeps_steps: bool | None = None  # the graph of each `act`; None until it is known whether that pays
+        self._graphs: list[Tensor] = []  # the last pass's outputs, as [steps, lanes, outputs] in one piece or in many
+        self._graph_version = 0  # of the weights that made them
         # The last pass: what each step was given.
         self._observations: list[Tensor] = []
         self._states: list[Tensor] = []
@@ -44,14 +55,18 @@ class TorchEngine:
     def pull(self) -> None:
         copy_weights(source=self.shared, target=self.local)
 
-    @torch.no_grad()
     def act(self, observations: np.ndarray, state: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         check_step(step, len(self._observations))
         self._pass = None
         self._observations[step:] = [self._tensor(observations)]
         self._states[step:] = [self._tensor(state)]
-        outputs, following = self.local(self._observations[step], self._states[step])
-        return outputs.cpu().numpy(), following.cpu().numpy().copy()
+        self._graphs = self._graphs[:step] if sum(map(len, self._graphs[:step])) == step else []
+        keeps = bool(self._keeps_steps) and len(self._graphs) == step
+        with torch.set_grad_enabled(keeps):
+            outputs, following = self.local(self._observations[step], self._states[step])
+            if keeps:
+                self._keep(outputs[None])
+        return _array(outputs), _array(following)
 
     def forward(
         self,
@@ -64,7 +79,6 @@ class TorchEngine:
         self._pass = make_pass(self, observations, state, carried, lanes)
         return self._pass
 
-    @torch.no_grad()
     def unroll(self, observations: np.ndarray, state: np.ndarray | None, carried: np.ndarray) -> np.ndarray:
         self._pass = None
         state = first_state(self.local, observations, state)
@@ -72,8 +86,12 @@ class TorchEngine:
             batch = self._tensor(observations)
             self._observations = list(batch)
             self._states = [self._tensor(state)] * len(batch)
-            outputs, _ = self.local(batch.flatten(0, 1))
-            return outputs.unflatten(0, batch.shape[:2]).cpu().numpy()
+            self._graphs = []
+            with torch.set_grad_enabled(self._keeps_passes):
+                outputs = self.local(batch.flatten(0, 1))[0].unflatten(0, batch.shape[:2])
+            if self._keeps_passes:
+                self._keep(outputs)
+            return _array(outputs)
         steps = []
         for step, observation in enumerate(observations):
             if step:
@@ -81,6 +99,15 @@ class TorchEngine:
             step_outputs, state = self.act(observation, state, step)
             steps.append(step_outputs)
         return np.stack(steps)
+
+    def _keep(self, outputs: Tensor) -> None:
+        if not self._graphs:
+            self._graph_version = self._version()
+        self._graphs.append(outputs)
+
+    def _version(self) -> int:
+        """It grows with every change of the local model's tensors."""
+        return sum(tensor._version for tensor in (*self.local.parameters(), *self.local.buffers()))
 
     def backward(
         self,
@@ -99,24 +126,34 @@ class TorchEngine:
         check_pass(self.local, steps, len(self._observations), observations, state)
         if observations is not None and not self._holds(observations[:steps]):
             self.unroll(observations[:steps], state, carried)
-        inputs = torch.stack(self._observations[:steps])
-        first = self._states[0] if state is None else self._tensor(state)
         grads = self._tensor(output_grads)
-        kept = self._tensor(carried[:steps])
-
+        graphs, self._graphs = self._graphs, []
         self._gradients = []
-        for group in [slice(None)] if together else [slice(lane, lane + 1) for lane in range(lanes)]:
-            self.local.zero_grad()
-            with _without_cudnn() if self._avoids_cudnn else nullcontext():
-                outputs, extras = self.local.unroll_with_extras(inputs[:, group], first[group], kept[:, group])
-                ends = [(outputs, grads)]
-                ends += [
-                    (extras[name], grad) for name, grad in (extra_grads or {}).items() if extras[name].requires_grad
-                ]
-                torch.autograd.backward([end for end, _ in ends], [grad[:, group].to(self._device) for _, grad in ends])
-            self._gradients.append([p.grad if p.grad is None else p.grad.to_dense() for p in self.local.parameters()])
+        is_one = together or lanes == 1
+        if is_one and not extra_grads and sum(map(len, graphs)) >= steps and self._graph_version == self._version():
+            self._differentiate([(torch.cat(graphs[:steps])[:steps], grads)])
+        else:
+            inputs = torch.stack(self._observations[:steps])
+            first = self._states[0] if state is None else self._tensor(state)
+            kept = self._tensor(carried[:steps])
+            for group in [slice(None)] if together else [slice(lane, lane + 1) for lane in range(lanes)]:
+                with _without_cudnn() if self._avoids_cudnn else nullcontext():
+                    outputs, extras = self.local.unroll_with_extras(inputs[:, group], first[group], kept[:, group])
+                    ends = [(outputs, grads), *((extras[name], grad) for name, grad in (extra_grads or {}).items())]
+                    self._differentiate([(end, grad[:, group]) for end, grad in ends])
+        if is_one and not (self.local.state_size or self.local.has_extras or self._avoids_cudnn):
+            self._keeps_passes = True
+            if self._keeps_steps is None:
+                first_step = self._observations[0]
+                self._keeps_steps = self._device == "cpu" and steps_are_worth_keeping(self.local, first_step)
         reached = ([part for part in gradients if part is not None] for gradients in self._gradients)
         return np.array([torch.nn.utils.get_total_norm(gradients).item() for gradients in reached])
+
+    def _differentiate(self, ends: Sequence[tuple[Tensor, Tensor]]) -> None:
+        """Add a gradient to the list, given some tensors with theirs. `backward(grads)` would import sympy."""
+        self.local.zero_grad()
+        torch.stack([(end * grad.to(self._device)).sum() for end, grad in ends]).sum().backward()
+        self._gradients.append([p.grad if p.grad is None else p.grad.to_dense() for p in self.local.parameters()])
 
     @torch.no_grad()
     def extra_outputs(self, carried: np.ndarray) -> dict[str, Tensor]:
@@ -150,6 +187,10 @@ class TorchEngine:
         self.local.eval()
         if all(buffer.isfinite().all() for buffer in self.local.buffers()):
             copy_tensors(sources=self.local.buffers(), targets=self.shared.buffers())
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy().copy()
 
 
 @contextmanager

@@ -21,14 +21,14 @@ class EngineBytes(NamedTuple):
     lane: int  # for each lane's gradient
 
 
-def engine_bytes(wanted: str, model: Model) -> EngineBytes:
-    """`wanted` is "auto", "native" or "torch"."""
+def engine_bytes(wanted: str, model: Model, observations: Tensor) -> EngineBytes:
+    """`wanted` is "auto", "native" or "torch", and `observations` is a batch that the model takes."""
     if wanted != "torch" and instruction_sets():
         try:
             return _native_bytes(trace(model))
         except Unsupported:
             pass
-    return EngineBytes(2 * _saved_bytes(model), model.weight_bytes())
+    return EngineBytes(2 * saved_bytes(model, observations[:1]), model.weight_bytes())
 
 
 def _native_bytes(graph: Graph) -> EngineBytes:
@@ -43,14 +43,14 @@ def _native_bytes(graph: Graph) -> EngineBytes:
 
 
 @torch.enable_grad()
-def _saved_bytes(model: Model) -> int:
-    """What autograd keeps of one observation's pass."""
+def saved_bytes(model: Model, observations: Tensor) -> int:
+    """What autograd keeps of a pass over these observations."""
     saved: dict[int, Tensor] = {}
 
     def keep(tensor: Tensor) -> None:
         saved[tensor.untyped_storage().data_ptr()] = tensor.detach()
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda _: torch.empty(0)):
-        model.stand_in()(torch.zeros(1, *model.input_shape))
+        model.stand_in()(observations)
     own = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
     return sum(tensor.nbytes for address, tensor in saved.items() if address not in own)

@@ -25,6 +25,8 @@ class Model(nn.Module):
     tracks_buffers = False  # whether a pass in training mode changes its buffers, as batch normalisation does
 
     def set_input_stage(self, input_shape: tuple[int, ...], pixel_scale: float | None, with_background: bool) -> None:
+        if with_background and pixel_scale is None:
+            raise ValueError("only observations of bytes have a background, so it needs a pixel_scale")
         self.input_shape = input_shape
         self.pixel_unit = None if pixel_scale is None else pixel_scale / 255
         self.register_buffer("background", torch.zeros(input_shape, dtype=torch.uint8) if with_background else None)
@@ -32,9 +34,12 @@ class Model(nn.Module):
     def inputs(self, observations: Tensor) -> Tensor:
         """What the first layer gets, with channels still last."""
         x = observations if observations.is_floating_point() else observations.float()
+        if self.pixel_unit is None:
+            return x
+        x = x.clone() if x is observations else x  # which can then be changed in place, while it is in the cache
         if self.background is not None:
-            x = (x - self.background).abs()
-        return x if self.pixel_unit is None else x * self.pixel_unit
+            x.sub_(self.background).abs_()
+        return x.mul_(self.pixel_unit)
 
     def freeze_conv_biases(self) -> None:
         """A bias moves every position of an image at once, so a step that suits a weight is far too long for it."""

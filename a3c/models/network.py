@@ -164,7 +164,7 @@ class Network(Tower, Model):
         return [self, self.critic] if self.critic else [self]
 
     def encode(self, observations: Tensor) -> Tensor:
-        x = self.inputs(observations.to(next(self.parameters()).dtype))
+        x = self.inputs(observations).to(next(self.parameters()).dtype)
         last_activations = [list(tower.activations(x))[-1] for tower in self.towers()]
         return torch.stack(last_activations, dim=1)
 

@@ -19,6 +19,8 @@ from envs.observations import Observations
 class UserModel(Model):
     """It plays and learns in evaluation mode, so the gradient is always that of the policy that played."""
 
+    channels_last = False  # whether images keep that order in memory; their axes have the channels first either way
+
     def __init__(
         self,
         factory: Callable[..., nn.Module],
@@ -50,7 +52,9 @@ class UserModel(Model):
         x = self.inputs(observations)
         if self._encoding:
             return x
-        return x.movedim(x.dim() - 1, 1).clone(memory_format=torch.contiguous_format)  # the module may write to it
+        x = x.clone() if x is observations else x  # the module may write to it
+        x = x.movedim(x.dim() - 1, 1)
+        return x if self.channels_last else x.contiguous()
 
     def decide(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         inputs = decode(self._encoding, features) if self._encoding else features

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from a3c.config import Settings
 from a3c.engines.memory import engine_bytes
@@ -27,7 +28,7 @@ def footprint(config: Settings, model: Model, sample: Sample) -> Footprint:
     declared = trainer.memory(config, sample.spec, model)
     weights = model.weight_bytes()
     observation = sample.observations[0].nbytes
-    engine = engine_bytes(config.engine, model)
+    engine = engine_bytes(config.engine, model, torch.from_numpy(sample.observations))
 
     # A lane has its task, its rollout, each engine's tapes, and its gradient.
     lane = _EMULATOR_BYTES if sample.spec.atari else 0

@@ -106,10 +106,8 @@ class NativeEngine:
             )
         else:
             inputs = observations.astype(np.float32, copy=False)
-            if self._background is not None:
-                inputs = np.abs(inputs - self._background)
             if self._pixel_unit is not None:
-                inputs = inputs * self._pixel_unit
+                inputs = (inputs if self._background is None else np.abs(inputs - self._background)) * self._pixel_unit
             self._network.inputs[first:end, :lanes] = inputs.reshape(steps, lanes, -1)
         self._lanes = lanes
         self._played = end

@@ -40,9 +40,8 @@ def trace(model: Model) -> Graph:
     with torch.enable_grad(), tracer:
         try:
             outputs, next_state = stand_in(torch.zeros(inputs.shape), first_state)
-        except Exception:
-            if not tracer.obstacle:
-                raise
+        except Exception as error:
+            tracer.obstacle = tracer.obstacle or f"the model raises {type(error).__name__} when it is traced"
     if tracer.obstacle:  # kept, since the model might have caught an exception
         raise Unsupported(tracer.obstacle)
     if stand_in.has_extras:
