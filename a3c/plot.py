@@ -57,7 +57,7 @@ def _plot(options: argparse.Namespace) -> None:
         content = draw(bands, axis=options.x, method=method, with_published=comparable, file_format=file.suffix[1:])
     with writing(file):
         replace_file(file, content)
-    print(f"{file}: {'; '.join(f'{band.label}, {band.named_members}' for band in bands)}; {method}")
+    print(f"{file}: {'; '.join(f'{band.label} ({band.named_members})' for band in bands)}; {method}")
 
 
 def _read_runs(options: argparse.Namespace) -> list["Run"]:

@@ -60,7 +60,7 @@ TABLES = {
     "atari-5": [Row(env, "--steps 10M", seeds=1) for env in ATARI_5_IDS.values()],
     "deepmind": [Row("Breakout", "--recipe deepmind --eval-every 0", seeds=1)],
     "control": [
-        Row(env, f"--target-score {target}", seeds=5)
+        Row(env, f"--target-score {target} --action-mask off", seeds=5)
         for env, target in {
             "CartPole-v1": 475,
             "Acrobot-v1": -100,

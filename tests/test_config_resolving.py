@@ -94,6 +94,22 @@ def test_another_algorithm_beside_a_runs_config_gets_its_own_defaults(stored, tm
     assert (again["t_max"], again["env"], "gae_lambda" in again) == (t_max, tomllib.loads(stored)["env"], False)
 
 
+def test_what_a_run_chose_for_its_algorithm_stays_behind(tmp_path, capsys):
+    (file := tmp_path / "config.toml").write_text(to_toml(record(env="Pendulum-v1", algorithm="sac", tau=0.5, lr=0.1)))
+    flags = ["--algorithm", "a3c", "--workers", 0, "--eval-every", 0, "--steps", 300, "--run-dir", tmp_path / "run"]
+    assert command("train", "--config", file, *flags) == 0
+    assert read_table(tmp_path / "run/config.toml")["lr"] == 0.1
+    file.write_text("tau = 0.5")  # in a file of the user's, it is a mistake
+    assert command("train", "--config", file, *flags) == 2
+    assert f"it needs --algorithm sac or lac (it is set in {file})" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["named", "code", "main", "env-spec"])
+def test_the_keywords_that_carry_code_are_no_flags(name, capsys):
+    assert command("train", f"--{name}", "x") == 2
+    assert f"there is no setting --{name}" in capsys.readouterr().err
+
+
 def test_a_grid_overrides_a_runs_config(stored, tmp_path, capsys):
     (tmp_path / "config.toml").write_text(stored)
     flags = ["--config", tmp_path / "config.toml", "--grid", "lr=0.1,0.2", "--run-dir", tmp_path / "sweep"]
@@ -145,8 +161,15 @@ def test_a_users_options_are_flags_keys_help_and_grids(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("annotations", "values"),
-    [({"lr": float}, {"lr": 1}), ({"x": int}, {}), ({"config": int}, {"config": 1}), ({"x": set}, {"x": ()})],
-    ids=["taken", "no default", "reserved", "no plain type"],
+    [
+        pytest.param({"lr": float}, {"lr": 1}, id="taken"),
+        pytest.param({}, {"lr": 1}, id="a default that would be ignored"),
+        pytest.param({}, {"x": option(1, "")}, id="no type"),
+        pytest.param({"x": int}, {}, id="no default"),
+        pytest.param({"config": int}, {"config": 1}, id="reserved"),
+        pytest.param({"K_epochs": int}, {"K_epochs": 1}, id="no flag could name it"),
+        pytest.param({"x": set}, {"x": ()}, id="no plain type"),
+    ],
 )
 def test_an_option_that_cannot_work_is_refused_where_it_is_declared(annotations, values):
     with pytest.raises(TypeError):

@@ -203,6 +203,7 @@ def test_every_flag_that_the_text_names_exists():
     settings = {flag(name) for trainer in TRAINERS.values() for name in trainer.Options.declared}
     sources = (file for folder in ("a3c", "benchmarks", "examples") for file in (ROOT / folder).rglob("*.py"))
     added = {name for file in sources for name in re.findall(r'"(--[a-z][\w-]*)"', file.read_text())}
+    added |= {"--impulse", "--action-noise", "--observation-noise"}  # which are made from a table
     known = settings | added | {f"--no-{name[2:]}" for name in settings | added} | {"--least"}  # the manual's own
     for page in PAGES.keys() - {"from-pytorch-a3c.md"}:  # which lists another program's
         text = " ".join(span for span in spans(page) if span.startswith("--"))

@@ -167,6 +167,8 @@ def test_folders_are_named_by_what_differs():
         "trial-1_env=ALE-Pong-v5_hidden=8-8_seed=1",
         "trial-2_env=Q-bert_hidden=8-8_seed=0",
     ]
+    signed = make_design({}, grids=["target-score=-2,2"], ranges=[], draws=1, seeds=1)
+    assert [trial.name for trial in signed.trials] == ["trial-0_target-score=-2.0", "trial-1_target-score=2.0"]
 
 
 def finished_sweep(folder, grids, score_of, seeds=2, more=lambda trial: {}):

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from a3c.arguments import Arguments, respelt
 from a3c.cli.help import show_help
-from a3c.config.options import Repeated
+from a3c.config.options import PYTHON_ONLY, Repeated
 from a3c.config.values import PathName, parser
 from a3c.errors import BadInput
 from a3c.resolving import Config
 from a3c.store.config_file import read_table, split_settings
-from a3c.wording import canonical
+from a3c.wording import canonical, flag
 from envs.atari.names import is_unknown, unknown_id_message
 from envs.task import TaskError
 
@@ -29,13 +29,17 @@ class Asked(NamedTuple):
         try:
             config = Config(**settings)
         except BadInput as error:
-            problems = [*problems, *error.problems]
+            problems = [*problems, *map(self._with_origin, error.problems)]
         if not problems:
             return config
         with contextlib.suppress(TaskError):  # the launch would report an unknown task, but it will not get that far
             if isinstance(env := settings.get("env"), str) and is_unknown(env):
                 problems.append(unknown_id_message(env))
         raise BadInput(*problems)
+
+    def _with_origin(self, problem: str) -> str:
+        is_the_files = any(problem.startswith(f"{flag(name)} ") for name in self.from_file.keys() - self.flags.keys())
+        return f"{problem} (it is set in {self.options.config})" if is_the_files else problem
 
 
 def parse_with_settings(arguments: Arguments, words: Sequence[str] | None, beneath: Mapping[str, Any] = {}) -> Asked:
@@ -57,9 +61,21 @@ def parse_with_settings(arguments: Arguments, words: Sequence[str] | None, benea
     try:
         if options.config:
             named, defaults = split_settings(read_table(options.config))
+            if defaults and "algorithm" in flags:
+                named = _without_other_options(named, flags["algorithm"])
             from_file = named | ({"defaults": defaults} if defaults else {})
     except BadInput as error:
         problems += error.problems
+    for settings_of in (from_file, flags):
+        problems += [f"there is no setting {flag(name)}" for name in PYTHON_ONLY if settings_of.pop(name, None)]
     if "-h" in rest or "--help" in rest:
         show_help(arguments, {**beneath, **from_file}, flags)
     return Asked(options, from_file, flags, problems)
+
+
+def _without_other_options(named: dict[str, Any], algorithm: object) -> dict[str, Any]:
+    """What a run chose for its own algorithm stays behind when its config.toml is used with another."""
+    with contextlib.suppress(BadInput):  # the Config will name it along with the rest
+        old, new = (Config(algorithm=each).trainer().Options for each in (named.get("algorithm", "a3c"), algorithm))
+        return {name: value for name, value in named.items() if name in new.declared or name not in old.declared}
+    return named

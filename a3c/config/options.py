@@ -9,9 +9,10 @@ from typing import Any, ClassVar, NamedTuple, dataclass_transform, get_args
 
 from a3c.config.values import parser
 from a3c.errors import BadInput, read_value
-from a3c.wording import flag
+from a3c.wording import canonical, flag
 
-_RESERVED = ("config", "defaults", "format", "checksums", "help")  # keywords and flags that are no settings
+PYTHON_ONLY = ("named", "code", "env_fn", "model_fn", "env_spec", "main")  # keywords of Config that are no flags
+_RESERVED = ("config", "defaults", "format", "checksums", "help", *PYTHON_ONLY)
 
 
 class Need(NamedTuple):
@@ -71,13 +72,19 @@ class Declared:
     def __init_subclass__(cls, title: str = "the algorithm's options", hidden: Sequence[str] = ()) -> None:
         """`title` heads its settings in `--help`. The `hidden` fields are no settings."""
         declared = {name: each for base in cls.__bases__[::-1] for name, each in getattr(base, "declared", {}).items()}
-        for name, kind in inspect.get_annotations(cls, eval_str=True).items():
+        kinds = inspect.get_annotations(cls, eval_str=True)
+        for name, value in vars(cls).items():
+            if name in declared:
+                raise TypeError(f"{name} is a setting already: give it another default in the trainer's `defaults`")
+            if isinstance(value, Option) and name not in kinds:
+                raise TypeError(f"the option {name} needs a type, as in `{name}: float = ...`")
+        for name, kind in kinds.items():
             if name in hidden:
                 continue
-            if name in (*declared, *_RESERVED, *dir(cls.__base__)) or name.startswith("no_") or name not in vars(cls):
-                raise TypeError(
-                    f"the option {name} needs a default and a name of its own; see `defaults` to retune one"
-                )
+            if name not in vars(cls):
+                raise TypeError(f"the option {name} needs a default")
+            if name in (*_RESERVED, *dir(cls.__base__)) or name.startswith("no_") or name != canonical(name):
+                raise TypeError(f"the option {name} needs another name: an unused one in lower case, without no_")
             given = vars(cls)[name] if isinstance(vars(cls)[name], Option) else Option(vars(cls)[name])
             none = given.none or ("none" if type(None) in get_args(kind) else "")
             declared[name] = replace(given, name=name, kind=kind, group=title, none=none)

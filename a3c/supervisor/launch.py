@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -72,10 +72,20 @@ class Launch:
     def resume_command(self) -> str:
         code, folder = code_settings(self.config.values()), str(self.folder.path)
         if self.config.code:
-            return f"call a3c.run as before, with resume={folder!r} in its Settings"
+            return f"call a3c.run as before, with resume={folder!r} in its Config"
         code |= {"ray": address} if (address := self.config.values().get("ray")) else {}
-        flags = [word for name, value in code.items() for word in (flag(name), value)]
-        return module_command("a3c.train", "--resume", folder, *flags)
+        return module_command("a3c.train", "--resume", folder, *_flags(code))
+
+    def evaluate_command(self) -> str:
+        code, folder = code_settings(self.config.values()), str(self.folder.path)
+        if self.config.code:
+            return f"a3c.load({folder!r}, ...).evaluate(30)"
+        for_playing = {name: value for name, value in code.items() if name not in ("train_wrappers", "extra_loss")}
+        return module_command("a3c.evaluate", folder, *_flags(for_playing))
+
+
+def _flags(settings: Mapping[str, str]) -> list[str]:
+    return [word for name, value in settings.items() for word in (flag(name), value)]
 
 
 def module_command(module: str, *words: str) -> str:

@@ -15,7 +15,7 @@ from a3c.store.files import Row, read_rows
 from a3c.store.replays import partial_replay_files
 from a3c.supervisor.display import Display
 from a3c.supervisor.health import Health
-from a3c.supervisor.launch import Launch, module_command
+from a3c.supervisor.launch import Launch
 from a3c.supervisor.recorder import Recorder
 from a3c.supervisor.result import Result
 from a3c.supervisor.scoring import Scoring
@@ -214,10 +214,9 @@ class Supervisor:
             self._wait_for(scoring, CLOSE_SECONDS)
         self._unscored = scoring.scored_steps != self._progress.steps
         if self._unscored and not self._stop.signal:
-            command = module_command("a3c.evaluate", str(self._launch.folder.path))
             self._display.warn(
                 "the last evaluation did not finish, so the folder opens at the final weights; "
-                f"score them on whole games with: {command}"
+                f"score them on whole games with: {self._launch.evaluate_command()}"
             )
 
     def _wait_for(self, scoring: Scoring, seconds: float) -> None:

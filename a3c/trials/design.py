@@ -153,7 +153,8 @@ def _folder_name(number: str, differences: Mapping[str, Any]) -> str:
     """TensorBoard's legend shows it. The number keeps it unique, however it is cut."""
     words = [f"trial-{number}"]
     for name, value in differences.items():
-        plain = re.sub(r"[^A-Za-z0-9.+-]+", "-", typed(value)).strip("-")
+        plain = re.sub(r"[^A-Za-z0-9.+-]+", "-", typed(value))
+        plain = plain if isinstance(value, int | float) else plain.strip("-")  # a number keeps its sign
         words.append(f"{flag(name)[2:]}={plain[-_LONGEST_VALUE:] or 'none'}")
     return "_".join(words)[:_LONGEST_NAME]
 
