@@ -56,6 +56,11 @@ def test_a_target_network_starts_from_the_same_weights(tmp_path, donor):
     assert torch.equal(saved(tmp_path, "target")["hidden.0.weight"], saved(donor)["hidden.0.weight"])
 
 
+def test_an_agent_of_which_only_biases_fit_is_refused(donor, tmp_path):
+    with pytest.raises(a3c.BadInput, match=r"no weight of .* this is mlp with --hidden 7 for"):
+        run_here(tmp_path / "run", init_from=donor, **CARTPOLE | {"hidden": 7})
+
+
 def test_an_agent_that_fits_nowhere_is_refused(tmp_path):
     with pytest.raises(a3c.BadInput, match=r"no weight of .*pong\.pt fits"):
         run_here(tmp_path / "run", init_from="pong", **CARTPOLE)

@@ -64,3 +64,11 @@ def test_a_trainer_that_counts_no_updates_is_judged_by_its_weights(tmp_path):
     assert run_here(tmp_path / "moves", move=0.01, **settings).stopped == "steps"
     with pytest.raises(a3c.RunFailed, match="before its first update"):
         run_here(tmp_path / "idle", **settings)
+
+
+def test_a_spent_time_budget_says_so_and_offers_no_command_that_would_do_nothing(tmp_path, capsys):
+    first = run_here(tmp_path, env="CartPole-v1", time_budget=0.2)
+    assert run_here(tmp_path, resume=tmp_path).steps == first.steps
+    said = capsys.readouterr().err
+    assert "raise --time-budget" in said
+    assert "to go on" not in said

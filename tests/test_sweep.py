@@ -236,6 +236,11 @@ def test_a_task_whose_cost_one_trial_minimises_is_ranked_by_cost(sweep_here, tmp
     assert [float(row["median"]) for row in table(tmp_path / "s/summary.csv")] == [5.85, 12.5]
 
 
+def test_other_starts_make_another_task(tmp_path):
+    finished_sweep(tmp_path / "s", ["env=CartPole-v1", "reset-options=low=0;low=-1"], lambda trial: 1)
+    assert len({outcome.task for outcome in read_outcomes(tmp_path / "s", Design.read(tmp_path / "s"))}) == 2
+
+
 @pytest.mark.parametrize("grid", ["env-kwargs=mode=0;mode=1", "max-frames=1000,2000", "noop-max=0,5"])
 def test_variants_of_a_game_are_neither_ranked_together_nor_normalised(tmp_path, grid):
     finished_sweep(tmp_path / "s", [grid], lambda trial: 1)

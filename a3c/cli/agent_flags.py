@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _CHANGES = {
     "env": "play this task instead of the saved one; a task from your own module must be named again",
     "env_kwargs": "keywords for the environment's constructor, instead of the saved ones",
+    "reset_options": "the options of the environment's reset, instead of the saved ones",
     "wrappers": "the run's wrappers, which must be named again because a checkpoint never runs code",
     "model": "the run's module:factory, which must be named again because a checkpoint never runs code",
     "algorithm": "the run's module:Trainer, which must be named again because a checkpoint never runs code",

@@ -21,6 +21,7 @@ BuiltInModel = Literal["paper", "nature", "impala", "small", "mlp"]
 BUILT_IN_MODELS = get_args(BuiltInModel)
 Recipe = Literal["auto", "fast", "pixels", "control", "continuous", "deepmind"]
 ENV_FN, MODEL_FN = "<env_fn>", "<model_fn>"  # what a run saves in place of the user's functions
+TASK_VARIANTS = ("env_kwargs", "reset_options", "wrappers", "noop_max", "max_frames")  # these change what scores mean
 FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists", "ray")  # they say where a run is, so it does not save them
 MACHINE_SETTINGS = ("workers", "envs_per_worker", "pin", "engine", "emulator")  # each launch chooses these anew
 

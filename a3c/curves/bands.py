@@ -67,7 +67,8 @@ def combine(runs: Sequence[Run], group_by: Sequence[str], smooth: int, warn: Cal
     several_tasks = len({run.task for run in runs}) > 1
     bands = defaultdict(list)
     for run in runs:
-        bands[run.task, ", ".join(f"{name} {run.shown(name)}" for name in group_by if name != "env")].append(run)
+        names = (name for name in group_by if name != "env" and name in run.settings)  # its algorithm may lack one
+        bands[run.task, ", ".join(f"{name} {run.shown(name)}" for name in names)].append(run)
     combined = []
     for (task, method), members in bands.items():
         named_task = f"env {members[0].settings['env']}" if several_tasks or "env" in group_by else ""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from a3c.config import Settings
+from a3c.config.settings import TASK_VARIANTS
 from a3c.errors import BadInput
 from a3c.evaluation.agent import Agent
 from a3c.evaluation.results import Results
@@ -90,7 +91,7 @@ def _share(results: Results, key: str) -> float:
 def _refuse_other_tasks(agents: Mapping[str, Agent], disturbance: Disturbance) -> None:
     def task_of(agent: Agent) -> dict[str, Any]:
         config = disturbance.applied(agent.settings, 0) if disturbance.constant else agent.settings
-        return {name: getattr(config, name) for name in ("env", "env_kwargs", "wrappers", "max_frames")}
+        return {name: getattr(config, name) for name in ("env", *TASK_VARIANTS)}
 
     (first, task), *others = ((name, task_of(agent)) for name, agent in agents.items())
     for name, other in others:

@@ -1,7 +1,7 @@
 """`--init-from`: start a new run from a saved agent's weights and normalisers, as far as they fit."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -38,10 +38,13 @@ def initialise_from(config: Settings, spec: TaskSpec, model: Model, normalisers:
     if isinstance(model, Network):
         for name in _of_another_meaning(config, spec, saved, same_task):
             weights.pop(name, None)
-    if not weights.keys() & dict(model.saved().named_parameters()).keys():
+    parameters = dict(model.saved().named_parameters())
+    matrices = {name for name in parameters if parameters[name].ndim > 1}  # a head's bias fits almost any network
+    if not weights.keys() & (matrices or parameters.keys()):
+        there, here = map(_network_of, (saved.settings, config.stored()))
         raise BadInput(
-            f"no weight of {file} fits this run's network: that is {saved.settings['model']} for {saved.task}, "
-            f"and this is {config.model} for {spec}"
+            f"no weight of {file} fits this run's network: that is {there} for {saved.task}, "
+            f"and this is {here} for {spec}"
         )
     model.saved().load_state_dict(weights, strict=False)
     if same_task and saved.background is not None and model.background is not None:
@@ -97,6 +100,11 @@ def _of_another_meaning(config: Settings, spec: TaskSpec, saved: Checkpoint, sam
         same_heads = (saved.target is not None) == ("Q" in config.trainer.heads)
     names = [] if same_actions and same_heads else ["head.weight", "head.bias"]
     return names if same_task else [*names, "background"]
+
+
+def _network_of(settings: Mapping[str, Any]) -> str:
+    widths = ",".join(map(str, settings["hidden"] or ()))
+    return f"{settings['model']} with --hidden {widths}" if widths else settings["model"]
 
 
 def _task_of(config: TaskSettings) -> object:

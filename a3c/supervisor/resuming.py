@@ -151,6 +151,8 @@ def resume_notices(saved: Checkpoint, now: Settings) -> list[str]:
     notices += [", and ".join(changes)] if changes else []
     if progress.steps >= now.steps:
         notices.append(f"the budget of {now.steps:,} steps is spent: raise --steps to train on")
+    if now.time_budget and progress.seconds >= now.time_budget:
+        notices.append(f"the budget of {now.time_budget:g} s is spent: raise --time-budget to train on")
     return notices
 
 

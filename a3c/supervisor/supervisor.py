@@ -1,5 +1,6 @@
 """One launch of a run, from the first checkpoint to the last."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Protocol
@@ -96,7 +97,7 @@ class Supervisor:
             stop_children(self._children, self._seconds_to_close(usual=0.5))
             self._report(stopped)
             self._recorder.save(last=True)
-            if stopped not in ("steps", "target_score"):
+            if stopped not in ("steps", "target_score") and not self._time_is_spent():
                 self._display.say(f"to go on: {self._launch.resume_command()}")
         progress, best = self._progress, self._recorder.best or {}
         return Result(
@@ -243,11 +244,14 @@ class Supervisor:
             return "steps"
         if config.time_limit and self._progress.seconds - self._first_second >= config.time_limit:
             return "time_limit"
-        if config.time_budget and self._progress.seconds >= config.time_budget:
+        if self._time_is_spent():
             return "time_limit"
         if self._listener and self._listener.has_had_enough():
             return "on_report"
         return ""
+
+    def _time_is_spent(self) -> bool:
+        return self._progress.seconds >= (self._config.time_budget or math.inf)
 
     def _at_target(self) -> bool:
         target, scores = self._config.target_score, self._progress.recent_scores

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from a3c.config import Settings
+from a3c.config.settings import TASK_VARIANTS
 from a3c.store.files import Row
 from a3c.trials.atari_scores import HUMAN_STARTS, atari_5, has_baselines, human_normalised, published
 from a3c.trials.design import Design, Trial
@@ -18,7 +19,6 @@ from a3c.trials.statistics import bootstrap_interval, interquartile_mean, strati
 from envs.atari.names import AtariProtocol, atari_protocol
 
 Key = TypeVar("Key")
-_ALTER_THE_TASK = ("env_kwargs", "wrappers", "noop_max", "max_frames")  # and so what its scores mean
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _outcome(folder: Path, trial: Trial, design: Design) -> Outcome:
     env = settings.get("env", Settings.declared["env"].default)
     protocol = _standard_protocol(env, settings)
     point = {name: value for name, value in trial.varied.items() if name not in design.drawn}
-    alterations = {name: value for name, value in point.items() if name in _ALTER_THE_TASK}
+    alterations = {name: value for name, value in point.items() if name in TASK_VARIANTS}
     evaluation = final_evaluation(folder)
     return Outcome(
         trial=trial,
@@ -79,7 +79,8 @@ def _outcome(folder: Path, trial: Trial, design: Design) -> Outcome:
 
 def _standard_protocol(env: str, settings: Mapping[str, Any]) -> AtariProtocol | None:
     """Return the game's protocol, unless the trial departs from the one that the baselines were measured under."""
-    if settings.get("wrappers") or settings.get("env_kwargs", "{}") != "{}" or not (protocol := atari_protocol(env)):
+    has_keywords = any(settings.get(name, "{}") != "{}" for name in ("env_kwargs", "reset_options"))
+    if has_keywords or settings.get("wrappers") or not (protocol := atari_protocol(env)):
         return None
     usual = {"noop_max": protocol.noop_max, "max_frames": protocol.max_frames}
     return protocol if all(settings.get(name, value) == value for name, value in usual.items()) else None
