@@ -93,7 +93,7 @@ def test_a_supervisor_that_dies_is_named(tmp_path):
         ("own_env", "in 20 of 20 episodes"),
         ("own_model", "reached the target score"),
         ("own_loop", "y = 3.00 x -1.00"),
-        ("async_ppo", "reached the target score"),
+        ("optimist", "reached the target score"),
         ("auxiliary_loss", "reached the target score"),
         ("tune", "lr 1e-06: pruned"),
     ],

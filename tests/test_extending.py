@@ -52,7 +52,7 @@ def test_another_game_gets_a_new_head_and_background(tmp_path, capsys):
 
 
 def test_a_target_network_starts_from_the_same_weights(tmp_path, donor):
-    run_here(tmp_path, init_from=donor, algorithm="n-step-q", lr=0, steps=1, **CARTPOLE)
+    run_here(tmp_path, init_from=donor, algorithm="sarsa", lr=0, steps=1, **CARTPOLE)
     assert torch.equal(saved(tmp_path, "target")["hidden.0.weight"], saved(donor)["hidden.0.weight"])
 
 
@@ -110,12 +110,12 @@ def mistaken(outputs, rollout):
         ({"extra_loss": f"{__name__}:unnamed"}, "must return a dict of named terms"),
         ({"extra_loss": f"{__name__}:mistaken"}, r"raised KeyError: 'values' \(in mistaken"),
         ({"algorithm": f"{__name__}:mistaken"}, "must name a subclass of a3c.trainers.Trainer"),
-        ({"algorithm": "async_ppo:PPO", "epoch": 2}, "no setting --epoch; the nearest is --epochs"),
+        ({"algorithm": "optimist:Optimist", "regrets": 1}, "no setting --regrets; the nearest is --regret"),
         (
-            {"algorithm": "async_ppo:PPO", "algorithm_kwargs": "epochs=2"},
+            {"algorithm": "optimist:Optimist", "algorithm_kwargs": "regret=1"},
             "each field of a trainer's `Options` is a flag",
         ),
-        ({"algorithm": "async_ppo:PPO", "target_every": 5}, "would be ignored"),
+        ({"algorithm": "optimist:Optimist", "target_every": 5}, "would be ignored"),
     ],
 )
 def test_bad_code_is_named_before_a_folder_is_made(tmp_path, settings, cause):
@@ -124,24 +124,17 @@ def test_bad_code_is_named_before_a_folder_is_made(tmp_path, settings, cause):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("clip", [0.2, 1e-9])
-def test_the_ppo_example_learns_on_the_native_engine_unless_its_clip_holds_it(tmp_path, capsys, clip):
-    settings = {"algorithm": "async_ppo:PPO", "clip": clip, "epochs": 8, "lr": 1e-3}
-    run_here(tmp_path, steps=4000, **CARTPOLE, **settings)
-    assert "engine    native" in capsys.readouterr().err
-    assert (scalars(tmp_path, "ppo/share_clipped")[-1] > 0.8) == (clip < 0.1)
-    with pytest.raises(a3c.BadInput, match="pass --algorithm async_ppo:PPO again"):
-        a3c.load(tmp_path)
-    run_here(tmp_path, resume=tmp_path, algorithm="async_ppo:PPO", steps=4500)
-    score = np.mean(a3c.load(tmp_path, algorithm="async_ppo:PPO").evaluate(30))
-    assert (score > 80) == (clip > 0.1), score
-
-
-def test_one_epoch_of_ppo_is_the_summed_gradient_of_a3c(tmp_path):
-    settings = {"steps": 60, "envs_per_worker": 1, **CARTPOLE}
-    run_here(tmp_path / "a3c", **settings)
-    run_here(tmp_path / "ppo", algorithm="async_ppo:PPO", epochs=1, **settings)
-    torch.testing.assert_close(saved(tmp_path / "ppo"), saved(tmp_path / "a3c"), rtol=0, atol=1e-5)
+def test_the_example_trainer_runs_natively_resumes_and_is_a3c_at_a_weight_of_1(tmp_path, capsys):
+    mine = {"algorithm": "optimist:Optimist"}
+    for name, settings in {"a3c": {}, "same": mine | {"regret": 1}, "other": mine}.items():
+        run_here(tmp_path / name, steps=640, **CARTPOLE, **settings)
+    assert capsys.readouterr().err.count("engine    native") == 3
+    torch.testing.assert_close(saved(tmp_path / "same"), saved(tmp_path / "a3c"), rtol=0, atol=0)
+    assert not torch.equal(saved(tmp_path / "other")["head.weight"], saved(tmp_path / "a3c")["head.weight"])
+    with pytest.raises(a3c.BadInput, match="pass --algorithm optimist:Optimist again"):
+        a3c.load(tmp_path / "other")
+    run_here(tmp_path / "other", resume=tmp_path / "other", steps=960, **mine)
+    assert a3c.load(tmp_path / "other", **mine).steps == 960
 
 
 class Reporting(gymnasium.Wrapper):
@@ -154,7 +147,7 @@ def test_numbers_in_info_are_logged_with_lengths_values_and_the_schedule(tmp_pat
     settings = {"entropy_weight": 0.1, "final_entropy_weight": 0.02, "entropy_steps": 3000, "eval_every": 1e6}
     run_here(tmp_path, env="Pendulum-v1", wrappers=f"{__name__}:Reporting", steps=3328, eval_episodes=1, **settings)
     (row,) = read_rows(tmp_path / "progress.jsonl")
-    assert {tag: row["scalars"][tag] for tag in row["scalars"] if "info/" in tag} == {
+    assert {tag: row["scalars"][tag] for tag in row["scalars"] if tag.startswith("info/")} == {
         "info/won": 1,
         "info/cost/fuel": 2.5,
     }

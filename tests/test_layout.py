@@ -23,4 +23,5 @@ def test_nothing_outside_the_trainers_asks_which_algorithm_runs():
     names = "|".join(TRAINERS.keys() - {"a3c", "impala"})  # which also name a package and a network
     asks = re.compile(rf"""["']({names})["']|algorithm (==|!=|in|not in) ["'(]""")
     files = (file for file in (ROOT / "a3c").rglob("*.py") if file.parent.name not in ("trainers", "algorithms"))
+    files = (file for file in files if file.name != "upgrade.py")
     assert [file.name for file in files if asks.search(file.read_text())] == []

@@ -74,7 +74,7 @@ def test_a_cut_and_a_rollouts_end_bootstrap_from_the_target_network(rule, lstm):
     target = copy.deepcopy(rig.model)
     target.initialise("he", seed=9)
     engine = make_engine("native", target, lanes=1, steps=6)
-    rig.play_with(rig.engine, target=engine, target_only_at_cuts=rig.config.trainer.bootstraps_only_at_cuts)
+    rig.play_with(rig.engine, target=engine, target_only_at_cuts=rig.algorithm.bootstraps_only_at_cuts)
     rollout, steps = rig.collect(), rig.tasks[0].steps
 
     def best_after(episode):
@@ -87,10 +87,27 @@ def test_a_cut_and_a_rollouts_end_bootstrap_from_the_target_network(rule, lstm):
     assert rollout.next_values[-1, 0] == pytest.approx(best_after(steps[3:]), abs=1e-6)
 
 
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_n_step_q_takes_lambda_returns_from_its_own_network(engine):
+    settings = {"env": "CartPole-v1", "env_kwargs": {"max_episode_steps": 3}, "algorithm": "n-step-q", "q_lambda": 0.25}
+    rig = Rig(engine, envs_per_worker=1, t_max=5, gamma=0.5, **settings | RAW)
+    rollout, steps = rig.collect(), rig.tasks[0].steps
+    best = rig.model(torch.tensor(np.array([step[3] for step in steps[:5]])))[0].amax(-1).tolist()
+    returns = [0.0] * 5
+    for t in reversed(range(5)):
+        after = best[t] if t in (2, 4) else 0.75 * best[t] + 0.25 * returns[t + 1]  # a cut, and the rollout's end
+        returns[t] = 1 + 0.5 * after
+    taken = np.take_along_axis(rollout.outputs, rollout.actions[..., None], -1).ravel()
+    loss = rig.algorithm.loss(torch.from_numpy(rollout.outputs), rollout).total
+    assert loss.item() == pytest.approx(((returns - taken) ** 2).sum() / 2, rel=1e-5)
+    assert "target" not in rig.config.trainer.share(rig.config, rig.spec, rig.model, lanes=[1]).networks
+
+
 @pytest.mark.parametrize("rule", Q_METHODS)
 def test_the_engines_agree_and_no_gradient_reaches_the_target(tmp_path, rule):
     settings = {"env": "envs.probes:DelayedCue-v0", "algorithm": rule, "envs_per_worker": 2, "t_max": 4, "steps": 48}
     settings |= {"replay_start": 8, "batch_size": 6} if rule == "double-dqn" else {}
+    settings |= {"target_every": 500, "optimizer": "rmsprop"}
     first = Rig("torch", **settings).model.state_dict()
     for engine in ("native", "torch"):
         run_here(tmp_path / engine, engine=engine, **settings)

@@ -101,8 +101,8 @@ def test_a_term_that_reaches_another_network_is_caught(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"env": "CartPole-v1"}, "discrete: use --algorithm a3c, impala, n-step-q, one-step-q, sarsa or double-dqn"),
-        ({"env": "envs.probes:MatchMultiDiscrete-v0"}, "discrete: use --algorithm a3c or impala"),
+        ({"env": "CartPole-v1"}, "discrete: use --algorithm a3c, ppo, impala or a Q method, such as n-step-q"),
+        ({"env": "envs.probes:MatchMultiDiscrete-v0"}, "discrete: use --algorithm a3c, ppo or impala"),
         ({"env_kwargs": {"bonus": 9}}, "which is the negated reward, was -"),
         ({"env_kwargs": {"reports": "negative"}}, r'which is info\["cost"\], was -1'),
         ({"env_kwargs": {"reports": "sometimes"}}, "at some steps but not at others"),
@@ -118,7 +118,7 @@ def test_what_cannot_be_learnt_is_refused_before_a_folder_is_made(tmp_path, sett
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(("reports", "message"), [("late", "was -2"), ("list", "must be one number")])
+@pytest.mark.parametrize(("reports", "message"), [("late", "was -2"), ("list", "never one finite number")])
 def test_a_bad_cost_in_training_ends_the_run_by_name(tmp_path, reports, message):
     with pytest.raises((ValueError, RuntimeError), match=message):
         run_here(tmp_path, env="Slider-v0", env_kwargs={"reports": reports}, algorithm="lac", steps=999, **SMALL)

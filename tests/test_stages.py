@@ -77,7 +77,7 @@ def test_wrappers_take_arguments():
     env = make_env(untried(env="CartPole-v1", wrappers="gymnasium.wrappers:TimeLimit(max_episode_steps=1)"), None)
     env.reset()
     assert env.step(0)[3]
-    with pytest.raises(a3c.BadInput, match="plain values"):
+    with pytest.raises(a3c.BadInput, match="PLAIN VALUES"):
         a3c.Config(wrappers="a:B(open('x'))")
 
 

@@ -41,16 +41,18 @@ class ActorCritic:
         )
         return advantages + values[:-1], advantages
 
-    def with_bounds_penalty(self, loss: Tensor, policy_outputs: Tensor) -> Tensor:
-        if self.bounds_weight and isinstance(self.policy, Gaussian):
-            return torch.add(loss, self.policy.square_excess(policy_outputs), alpha=self.bounds_weight)
-        return loss
-
     def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
         policy_outputs, values = outputs.split_with_sizes([self.policy.size, 1], dim=-1)
         log_probs, entropies = self.policy.log_prob_and_entropy(policy_outputs, torch.from_numpy(rollout.actions))
         returns, advantages = self.targets(log_probs, rollout)
-        policy_loss, entropy = (log_probs * torch.from_numpy(-advantages)).sum(), entropies.sum()
+        policy_loss = (log_probs * torch.from_numpy(-advantages)).sum()
+        return self.with_value_and_entropy(policy_loss, policy_outputs, values, entropies, returns)
+
+    def with_value_and_entropy(
+        self, policy_loss: Tensor, policy_outputs: Tensor, values: Tensor, entropies: Tensor, returns: np.ndarray
+    ) -> Loss:
+        """Add the terms that do not depend on how the policy's is estimated. `values` is [T, B, 1]."""
+        entropy = entropies.sum()
         square_error = torch.nn.functional.mse_loss(values, torch.from_numpy(returns[..., None]), reduction="sum")
         total = torch.add(policy_loss, entropy, alpha=-self.entropy_weight)
         total = torch.add(total, square_error, alpha=self.value_weight)
@@ -63,12 +65,17 @@ class ActorCritic:
             "entropy": entropy.item(),
             "entropy_weight": self.entropy_weight,
             "entropy_weight_uses": 1,
-            "value_error": float((returns - rollout.outputs[..., -1]).sum()),
+            "value_error": float((returns - values.detach().numpy()[..., 0]).sum()),
             "return": float(returns.sum()),
             "return_squared": float(np.vdot(returns, returns)),
         }
         sums["value"] = sums["return"] - sums["value_error"]
         if isinstance(self.policy, Gaussian):
-            sums["deviation"] = float(self.policy.deviations(rollout.outputs[..., :-1]).mean(axis=-1).sum())
+            sums["deviation"] = float(self.policy.deviations(policy_outputs.detach().numpy()).mean(axis=-1).sum())
             sums["deviation_steps"] = returns.size
         return Loss(total, sums)
+
+    def with_bounds_penalty(self, loss: Tensor, policy_outputs: Tensor) -> Tensor:
+        if self.bounds_weight and isinstance(self.policy, Gaussian):
+            return torch.add(loss, self.policy.square_excess(policy_outputs), alpha=self.bounds_weight)
+        return loss

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from a3c.algorithms.algorithm import Loss
-from a3c.algorithms.returns import n_step_returns
+from a3c.algorithms.returns import lambda_returns, n_step_returns
 from a3c.algorithms.rollout import Rollout
 
 PAPER_EPSILONS, PAPER_CHANCES = (0.1, 0.01, 0.5), (0.4, 0.3, 0.3)  # each actor-learner draws its final ε from these
@@ -23,6 +23,12 @@ class QLearning:
     policy_size: int
     epsilon: float | np.ndarray  # the chance of a random action, for all lanes or for each
     clips_errors: bool = True  # whether Double DQN has its paper's loss, which undervalues a rare, large reward
+    q_lambda: float = 1.0  # of n-step Q
+
+    @property
+    def bootstraps_only_at_cuts(self) -> bool:
+        """Whether the loss needs no value but those at the rollout's end and at truncations."""
+        return self.rule == "n-step-q" and self.q_lambda == 1
 
     def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         best = outputs.argmax(-1)
@@ -49,9 +55,16 @@ class QLearning:
 
     def loss(self, outputs: Tensor, rollout: Rollout) -> Loss:
         """Half the squared error; or, for Double DQN, Huber's loss, which clips the error's gradient to ±1."""
-        if self.rule == "n-step-q":
+        if self.bootstraps_only_at_cuts:
             targets = n_step_returns(
                 rewards=rollout.rewards, discounts=rollout.discounts, last_value=rollout.next_values[-1]
+            )
+        elif self.rule == "n-step-q":
+            targets = lambda_returns(
+                rewards=rollout.rewards,
+                discounts=rollout.discounts,
+                next_values=rollout.next_values,
+                decay=self.q_lambda,
             )
         else:
             targets = rollout.rewards + rollout.discounts * rollout.next_values

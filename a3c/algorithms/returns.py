@@ -26,3 +26,9 @@ def n_step_returns(*, rewards: np.ndarray, discounts: np.ndarray, last_value: np
     values = np.zeros((len(rewards) + 1, *last_value.shape), rewards.dtype)
     values[-1] = last_value
     return generalised_advantages(rewards=rewards, discounts=discounts, values=values, gae_lambda=1)
+
+
+def lambda_returns(*, rewards: np.ndarray, discounts: np.ndarray, next_values: np.ndarray, decay: float) -> np.ndarray:
+    """Rₜ = rₜ + γₜ((1 − λ)Vₜ₊₁ + λRₜ₊₁), with λ as `decay` and the last value for the last R. All are [T, B]."""
+    values = np.concatenate([np.zeros_like(next_values[:1]), next_values])
+    return generalised_advantages(rewards=rewards, discounts=discounts, values=values, gae_lambda=decay) + values[:-1]

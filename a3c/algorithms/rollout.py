@@ -65,3 +65,14 @@ class Rollout:
                 lanes_first = name in ("bootstrap_observations", "state")
                 picked[name] = array[[index]] if lanes_first else array[:, [index]]
         return Rollout(**picked, faults={0: self.faults[index]} if index in self.faults else {})
+
+    def take(self, steps: np.ndarray, lanes: np.ndarray, *, with_next_observations: bool = False) -> "Rollout":
+        """Return a minibatch, given indices that broadcast to its [T, B]. Its `state` holds only for whole lanes."""
+        picked: dict[str, Any] = {}
+        for name, array in vars(self).items():
+            if isinstance(array, np.ndarray) and name != "bootstrap_observations":
+                picked[name] = array[lanes[0]] if name == "state" else array[steps, lanes]
+        if with_next_observations:
+            picked["drawn_next_observations"] = self.next_observations[steps, lanes]
+        faults = {new: self.faults[old] for new, old in enumerate(lanes[0].tolist()) if old in self.faults}
+        return Rollout(**picked, faults=faults)

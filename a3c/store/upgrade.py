@@ -24,6 +24,11 @@ REMOVED_SETTINGS = {
 }
 # What the settings that were added since must be, for a run to go on as it did.
 _ADDED_IN_3 = {"anneal_over_time": False, "inputs_by_name": False, "cut_rare_rewards": True, "layer_norm": False}
+_OPTIONS_ADDED_IN_3: dict[str, dict[str, Any]] = {
+    "one-step-q": {"update_per": "lane"},
+    "sarsa": {"update_per": "lane"},
+    "n-step-q": {"update_per": "lane", "q_lambda": 1.0},
+}
 _FOLLOWERS = {"entropy_weight": "final_entropy_weight", "actor_learners": "least_lanes"}  # see `yields_to`
 _BUILT_IN_MODELS = ("paper", "nature", "small", "mlp")
 _RECORD_SHARE = 0.5  # of format 2's settings; format 1 had 70%, and users may have deleted a few lines
@@ -119,6 +124,7 @@ def _as_it_ran(stored: Mapping[str, Any]) -> dict[str, Any]:
     ours = options.get(stored["algorithm"])  # a user's trainer takes those that it declares
     others = {name for names in options.values() for name in names if ours is not None and name not in ours}
     values = _flattened({name: value for name, value in stored.items() if name not in others}) | _ADDED_IN_3
+    values = _OPTIONS_ADDED_IN_3.get("n-step-q" if ours is None else stored["algorithm"], {}) | values
     if values["model"] not in _BUILT_IN_MODELS:
         values |= {"pixel_scale": 1.0, "subtract_background": False, "freeze_conv_biases": False}
     if values["atari_pipeline"] == "off" or "'obs_type': 'ram'" in str(values["env_kwargs"]):

@@ -97,7 +97,8 @@ def _of_another_meaning(config: Settings, spec: TaskSpec, saved: Checkpoint, sam
     if theirs in TRAINERS:
         same_heads = TRAINERS[theirs].heads.keys() == config.trainer.heads.keys()
     else:  # a checkpoint may not import the user's trainer
-        same_heads = (saved.target is not None) == ("Q" in config.trainer.heads)
+        was_q = saved.target is not None or saved.settings.get("target_every", 1) is None
+        same_heads = was_q == ("Q" in config.trainer.heads)
     names = [] if same_actions and same_heads else ["head.weight", "head.bias"]
     return names if same_task else [*names, "background"]
 

@@ -5,6 +5,7 @@ from a3c.trainers.a3c import A3C
 from a3c.trainers.context import Context, SharedState
 from a3c.trainers.learner import Learner
 from a3c.trainers.metrics import Counts, Mean, Metric
+from a3c.trainers.ppo import PPO
 from a3c.trainers.trainer import Memory, Trainer
 
-__all__ = ["A3C", "Context", "Counts", "Learner", "Mean", "Memory", "Metric", "SharedState", "Trainer", "option"]
+__all__ = ["A3C", "PPO", "Context", "Counts", "Learner", "Mean", "Memory", "Metric", "SharedState", "Trainer", "option"]

@@ -1,31 +1,55 @@
-"""Asynchronous one-step Q, one-step Sarsa and n-step Q (Mnih et al. 2016), which differ only in their targets."""
+"""Asynchronous one-step Q, one-step Sarsa and n-step Q (Mnih et al. 2016), which differ only in their targets.
+
+By default n-step Q has the ingredients of PQN (Gallici et al., arXiv 2407.04811): λ-returns, and layer norms in place
+of a target network.
+"""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar, Literal
 
+from a3c.algorithms.q_learning import QLearning
+from a3c.config import option
 from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
-from a3c.trainers.q_parts import Exploration, QTrainer, TargetNetwork
+from a3c.trainers.q_parts import Exploration, QOptions, QTrainer, TargetNetwork
+from a3c.trainers.trainer import Defaults
+from envs import TaskSpec
+
+_PQN = {"target_every": None, "layer_norm": True, "update_per": "worker", "optimizer": "adam"}
+_PQN_ON_IMAGES = _PQN | {
+    "q_lambda": 0.65,
+    "t_max": 16,
+    "lr": 2.5e-4,
+    "warmup_steps": "50k",
+    "max_grad_norm": None,
+    "final_epsilon": 0.01,
+}
+_PQN_ON_VECTORS = _PQN | {"q_lambda": 0.8, "t_max": 8, "lr": 2e-3, "final_epsilon": 0.05, "epsilon_steps": 2000}
 
 
 class OneStepQ(QTrainer):
+    class Options(QOptions):
+        update_per: Literal["lane", "worker"] = option("lane", "make an update from each lane, or from a worker's sum")
+
     rule = "one-step-q"
-    bootstraps_only_at_cuts: ClassVar[bool] = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.algorithm = self.make_algorithm(context.config, context.spec)
-        self.exploration = Exploration(context.config, context.lane_numbers, context.all_lanes)
+        self.algorithm = self.make_algorithm(self.config, context.spec)
+        self.exploration = Exploration(self.config, context.lane_numbers, context.all_lanes)
         self.engine = context.make_engine()
-        self.target = TargetNetwork(context)
+        self.target = TargetNetwork(context) if self.config.target_every else None
         self.collector = context.make_collector(
-            self.engine, target=self.target.engine, target_only_at_cuts=self.bootstraps_only_at_cuts
+            self.engine,
+            target=self.target.engine if self.target else None,
+            target_only_at_cuts=self.algorithm.bootstraps_only_at_cuts,
         )
-        self.learner = context.make_learner(self.engine)
+        self.learner = context.make_learner(self.engine, together=self.config.update_per == "worker")
 
     def step(self) -> Counts:
         steps = self.context.clock.steps()
-        self.target.follow(steps)
+        if self.target:
+            self.target.follow(steps)
         epsilons = self.exploration.epsilons(steps)
         rollout = self.collector.collect(replace(self.algorithm, epsilon=epsilons))
         gradient = self.learner.gradient(self.algorithm.loss, rollout)
@@ -38,5 +62,12 @@ class Sarsa(OneStepQ):
 
 
 class NStepQ(OneStepQ):
+    class Options(OneStepQ.Options):
+        q_lambda: float = option(1, "the lambda of Peng's returns; 1 gives plain n-step returns", within="[0, 1]")
+
     rule = "n-step-q"
-    bootstraps_only_at_cuts = True
+    defaults: ClassVar[Defaults] = {"fast": _PQN_ON_IMAGES, "pixels": _PQN_ON_IMAGES, "control": _PQN_ON_VECTORS}
+
+    @classmethod
+    def make_algorithm(cls, config: Any, spec: TaskSpec) -> QLearning:
+        return replace(super().make_algorithm(config, spec), q_lambda=config.q_lambda)

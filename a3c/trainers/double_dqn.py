@@ -24,7 +24,9 @@ _ON_IMAGES = {"t_max": 4, "replay_size": "200k", "replay_start": 10_000, "lr": 1
 
 class DoubleDQN(QTrainer):
     class Options(ReplayOptions, QOptions):
-        pass
+        def conflicts(self) -> list[str]:
+            missing = [] if self.target_every else ["Double DQN needs a target network: give --target-every"]
+            return super().conflicts() + missing
 
     rule = "double-dqn"
     defaults: ClassVar[Defaults] = {

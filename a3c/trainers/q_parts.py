@@ -25,8 +25,8 @@ _ON_IMAGES = {"target_every": 4000, "final_epsilon": 0.02, "epsilon_steps": 15_0
 
 # The paper's "40,000 frames" and "4M frames" are read as steps, as ChainerRL reads them.
 class QOptions(Settings):
-    target_every: int = option(
-        40_000, "the run's steps between two refreshes of the target network", within="[1, 1e12]"
+    target_every: int | None = option(
+        40_000, "the run's steps between two refreshes of the target network; none does without it", within="[1, 1e12]"
     )
     initial_epsilon: float = option(1, "the exploration rate at the start of the run", within="[0, 1]")
     final_epsilon: float | None = option(
@@ -67,20 +67,23 @@ class QTrainer(Trainer):
         if len(spec.choices) != 1:
             kind = "continuous actions" if spec.controls else "actions of several parts"
             raise BadInput(
-                f"{config.algorithm} picks one action, but this task has {kind}: use --algorithm a3c or impala"
+                f"{config.algorithm} picks one action, but this task has {kind}: use --algorithm a3c, ppo or impala"
             )
 
     @classmethod
     def share(cls, config: QOptions, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:
+        shared = super().share(config, spec, model, lanes)
+        if not config.target_every:
+            return shared
         return replace(
-            super().share(config, spec, model, lanes),
+            shared,
             networks={"model": model, "target": copy.deepcopy(model).share_memory()},
             scratch={"target_refreshes": torch.tensor(0).share_memory_()},
         )
 
     @classmethod
     def memory(cls, config: Any, spec: TaskSpec, model: Model) -> Memory:
-        return Memory(engines=2, other_weights=model.weight_bytes())
+        return Memory(engines=2, other_weights=model.weight_bytes()) if config.target_every else Memory()
 
 
 class Exploration:

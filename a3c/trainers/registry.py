@@ -6,13 +6,14 @@ from typing import Any
 
 from a3c.config.recipes import RECIPES
 from a3c.errors import BadInput
-from a3c.trainers import a3c, async_q, double_dqn, impala, lac, sac
+from a3c.trainers import a3c, async_q, double_dqn, impala, lac, ppo, sac
 from a3c.trainers.trainer import CentralLearnerOptions, Trainer
 from a3c.user_code import Portable, load_named
 from a3c.wording import canonical, nearest
 
 TRAINERS: dict[str, type[Trainer]] = {
     "a3c": a3c.A3C,
+    "ppo": ppo.PPO,
     "n-step-q": async_q.NStepQ,
     "one-step-q": async_q.OneStepQ,
     "sarsa": async_q.Sarsa,

@@ -211,7 +211,7 @@ class SoftTrainer(Trainer):
     def check_task(cls, config: SoftOptions, spec: TaskSpec) -> None:
         name = config.algorithm
         if not spec.controls:
-            able = "a3c or impala" if spec.action_shape else "a3c, impala, n-step-q, one-step-q, sarsa or double-dqn"
+            able = "a3c, ppo or impala" if spec.action_shape else "a3c, ppo, impala or a Q method, such as n-step-q"
             raise BadInput(f"{name} needs continuous actions, but this task's are discrete: use --algorithm {able}")
         if unbounded := [index for index, bounds in enumerate(spec.bounds) if bounds != (-1, 1)]:
             raise BadInput(
@@ -219,7 +219,7 @@ class SoftTrainer(Trainer):
                 "give the Box finite bounds, or use --algorithm a3c"
             )
         if spec.is_image:
-            raise BadInput(f"{name}'s critics take vectors, but this task shows images: use --algorithm a3c or impala")
+            raise BadInput(f"{name}'s critics take vectors, but this task shows images: use --algorithm a3c or ppo")
         if config.recipe != "continuous":
             raise BadInput(f"only the continuous recipe has defaults for {name}: leave out --recipe")
         if config.extra_loss:

@@ -1,0 +1,101 @@
+"""Asynchronous PPO: every worker takes several epochs of clipped, lock-free steps on each of its own rollouts."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
+from typing import ClassVar
+
+from a3c.algorithms.ppo import Proximal, Targets
+from a3c.config import option
+from a3c.rollouts.minibatches import Unit, minibatches
+from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer
+from a3c.trainers.context import Context
+from a3c.trainers.metrics import Counts, Mean, Metric
+from a3c.trainers.trainer import Defaults
+from envs import TaskSpec
+
+
+class PPO(ActorCriticTrainer):
+    class Options(ActorCriticOptions):
+        epochs: int = option(4, "the passes over each rollout", within="[1, 100]")
+        batch_size: int = option(
+            256, "the steps in a minibatch, or a worker's whole rollout if less", within="[1, 1e6]"
+        )
+        clip_range: float = option(
+            0.2, "how far from 1 an action's ratio of probabilities earns a gain", within="(0, 10]"
+        )
+        normalize_advantages: bool = option(True, "standardise the advantages of each minibatch")
+
+    # The loss is a sum, so a clip of 0.5 on the mean of 256 steps is 128 here.
+    defaults: ClassVar[Defaults] = {
+        "all": {
+            "optimizer": "adam",
+            "init": "he",
+            "t_max": 64,
+            "gamma": 0.99,
+            "gae_lambda": 0.95,
+            "value_weight": 0.25,
+        },
+        "deepmind": {"model": "nature", "lr": 2.5e-4, "clip_range": 0.1, "max_grad_norm": 128, "steps": "10M"},
+        "fast": {
+            "epochs": 2,
+            "t_max": 32,
+            "batch_size": 128,
+            "gae_lambda": 0.8,
+            "lr": 5e-4,
+            "max_grad_norm": 64,
+            "warmup_steps": "50k",
+            "freeze_conv_biases": True,
+            "least_lanes": 2,
+        },
+        "pixels": {"epochs": 2, "t_max": 32, "batch_size": 128, "gae_lambda": 0.8, "lr": 5e-4, "max_grad_norm": 64},
+        "control": {"t_max": 32, "batch_size": 128, "lr": 1e-3, "entropy_weight": 0.01},
+        "continuous": {
+            "steps": "1M",
+            "t_max": 128,
+            "epochs": 10,
+            "batch_size": 128,
+            "lr": 3e-4,
+            "entropy_weight": 0,
+            "min_std": 0.05,
+            "max_std": 0.8,
+        },
+    }
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        **ActorCriticTrainer.metrics,
+        "ppo/share_clipped": Mean("ratios_clipped", per="loss_steps"),
+        "ppo/divergence": Mean("divergence", per="loss_steps"),
+    }
+    algorithm: Proximal
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.engine = context.make_engine()
+        self.collector = context.make_collector(self.engine)
+        self.learner = context.make_learner(self.engine, together=True)
+        self.unit: Unit = "lane" if self.engine.local.state_size else "stretch" if context.spec.is_image else "step"
+
+    def step(self) -> Counts:
+        config, context = self.config, self.context
+        played = self.collector.collect(self.algorithm)
+        began, updates_before = perf_counter(), context.clock.updates()
+        targets = self.algorithm.fix_targets(played)
+        self.engine.pull()  # the other workers have moved on, and the clip limits all that has changed since the play
+        lr, counts = context.learning_rate(), Counter[str]()
+        for _ in range(config.epochs):
+            for index in minibatches(played.rewards.shape, config.batch_size, self.unit, context.rng):
+                batch = played.take(*index, with_next_observations=bool(config.extra_loss))
+                assert batch.observations is not None
+                batch = replace(batch, outputs=self.engine.unroll(batch.observations, batch.state, batch.carried))
+                loss = partial(self.algorithm.clipped_loss, targets=Targets(*(each[index] for each in targets)))
+                counts.update(self.learner.apply(self.learner.gradient(loss, batch), lr))
+                context.beat()
+        # Each update refreshes the private copy, so each of another worker's is missed by only one of ours.
+        return {**counts, "lag": context.clock.updates() - updates_before, "update_seconds": perf_counter() - began}
+
+    @classmethod
+    def make_algorithm(cls, config: Options, spec: TaskSpec) -> Proximal:  # type: ignore[override]
+        common = vars(super().make_algorithm(config, spec))
+        return Proximal(**common, clip_range=config.clip_range, normalize_advantages=config.normalize_advantages)

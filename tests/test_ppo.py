@@ -1,0 +1,113 @@
+"""PPO's loss is Stable-Baselines3's, its minibatches hold each step once, and it learns on every kind of task."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from rig import run_here
+from test_learning import score
+
+from a3c.algorithms import Rollout
+from a3c.algorithms.distributions import Categorical, Gaussian
+from a3c.algorithms.ppo import Proximal
+from a3c.rollouts.minibatches import minibatches
+from a3c.store.files import read_rows
+
+RECORDED = json.loads((Path(__file__).parent / "data/ppo.json").read_text())
+SMALL = {"algorithm": "ppo", "envs_per_worker": 8, "t_max": 16, "batch_size": 64, "epochs": 3, "lr": 2e-3}
+
+
+@pytest.mark.parametrize("case", RECORDED, ids=["picks", "picks, raw", "controls", "controls, raw"])
+def test_the_loss_and_its_gradient_are_those_of_stable_baselines3(case):
+    arrays = {name: torch.tensor(value).numpy() for name, value in case.items()}
+    policy = Gaussian(controls=1, min_std=0.1, max_std=2) if arrays["actions"].ndim == 3 else Categorical(2)
+    weights = {"gae_lambda": 0.8, "entropy_weight": 0.05, "value_weight": 0.5, "clip_range": 0.2}
+    algorithm = Proximal(policy=policy, normalize_advantages=case["normalize"], **weights)
+    goes_on = (~arrays["ended"]).astype(np.float32)
+    played = Rollout(
+        observations=arrays["played"],
+        outputs=arrays["played"],
+        actions=arrays["actions"],
+        rewards=arrays["rewards"],
+        discounts=0.9 * goes_on,
+        next_values=np.concatenate([arrays["played"][1:, :, -1], arrays["last_values"][None]]),
+        carried=goes_on,
+    )
+    outputs = torch.tensor(case["outputs"], requires_grad=True)
+    total, sums = algorithm.clipped_loss(outputs, played, targets=algorithm.fix_targets(played))
+    (total / goes_on.size).backward()  # theirs is a mean
+    ours = np.array([total.item(), sums["ratios_clipped"], sums["divergence"]]) / goes_on.size
+    assert 0.2 < case["clip_fraction"] < 0.9
+    np.testing.assert_allclose(ours, [case["loss"], case["clip_fraction"], case["approx_kl"]], rtol=1e-4)
+    np.testing.assert_allclose(outputs.grad, arrays["gradient"], atol=1e-6)
+
+
+@pytest.mark.parametrize("unit", ["lane", "stretch", "step"])
+@pytest.mark.parametrize(("shape", "size"), [((12, 4), 16), ((7, 3), 5), ((1, 5), 1), ((9, 1), 1000)])
+def test_an_epoch_holds_each_step_once(unit, shape, size):
+    numbers = np.arange(np.prod(shape)).reshape(shape)
+    batches = [numbers[index] for index in minibatches(shape, size, unit, np.random.default_rng(0))]
+    assert sorted(np.concatenate(batches, axis=None)) == list(range(numbers.size))
+    gaps = np.concatenate([np.diff(batch, axis=0) % numbers.size for batch in batches], axis=None)
+    if shape == (12, 4):
+        assert (len(batches), set(gaps) == {4}) == (3, unit != "step")
+
+
+def test_one_unclipped_step_on_a_whole_rollout_is_a3cs(tmp_path):
+    settings = {"env": "CartPole-v1", "envs_per_worker": 2, "t_max": 20, "optimizer": "rmsprop"}
+    settings |= {"init": "he", "lr": 1e-3, "gamma": 0.9, "gae_lambda": 0.9, "entropy_weight": 0.01, "value_weight": 0.5}
+    settings |= {"value_bias": 0, "reward_memory": "all", "lstm": True, "steps": 40}
+    run_here(tmp_path / "a3c", update_per="worker", **settings)
+    run_here(tmp_path / "ppo", algorithm="ppo", epochs=1, normalize_advantages=False, **settings)
+    ours, theirs = (torch.load(tmp_path / name / "latest.pt")["model"] for name in ("ppo", "a3c"))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"env": "CartPole-v1", "lstm": True}, {"env": "Pendulum-v1"}, {"env": "Pong"}])
+def test_both_engines_make_the_same_updates(tmp_path, settings):
+    small = SMALL | {"envs_per_worker": 3, "t_max": 8, "batch_size": 8, "epochs": 2, "steps": 24, "warmup_steps": 0}
+    moved = []
+    for engine, lr in (("native", 0), ("native", 1e-4), ("torch", 1e-4)):
+        run_here(
+            tmp_path / f"{engine}{lr}",
+            engine=engine,
+            optimizer="rmsprop",
+            rmsprop_eps=1,
+            **small | settings | {"lr": lr},
+        )
+        weights = torch.load(tmp_path / f"{engine}{lr}/latest.pt")["model"]
+        moved.append(torch.cat([tensor.flatten().double() for tensor in weights.values()]))
+    first, native, eager = moved
+    assert (native - eager).norm() < 0.01 * (eager - first).norm()
+
+
+@pytest.mark.parametrize("space", ["Discrete", "MultiDiscrete", "MultiBinary", "Box"])
+def test_each_kind_of_action_is_learnt(tmp_path, space):
+    assert score(tmp_path, f"Match{space}", steps=3000, **SMALL) > 0.9
+
+
+def test_a_tight_clip_holds_the_policy_back(tmp_path):
+    assert score(tmp_path, "MatchDiscrete", steps=1000, **SMALL | {"clip_range": 1e-6, "epochs": 8, "lr": 3e-4}) < 0.7
+    assert next(read_rows(tmp_path / "progress.jsonl"))["scalars"]["ppo/share_clipped"] > 0.8
+
+
+@pytest.mark.parametrize("lstm", [True, False])
+def test_only_an_lstm_recalls(tmp_path, lstm):
+    result = score(tmp_path, "Recall", lstm=lstm, steps=6000, **SMALL | {"t_max": 14})  # episodes span rollouts
+    assert result > 0.9 if lstm else result < 0.75
+
+
+def follows(outputs, rollout):
+    """CartPole's position moves by its speed, which holds only if each step has kept its own successor."""
+    moved = rollout.next_observations[..., 0] - rollout.observations[..., 0]
+    errors = abs(moved - 0.02 * rollout.observations[..., 1]) * rollout.carried
+    return {"error": 0 * outputs["value"] + torch.from_numpy(errors)}
+
+
+def test_an_extra_loss_gets_each_shuffled_steps_next_observation(tmp_path):
+    run_here(
+        tmp_path, env="CartPole-v1", extra_loss=f"{__name__}:follows", normalize_observations=False, steps=128, **SMALL
+    )
+    assert next(read_rows(tmp_path / "progress.jsonl"))["scalars"]["extra_loss/error"] < 1e-7
