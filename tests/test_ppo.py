@@ -1,6 +1,7 @@
 """PPO's loss is Stable-Baselines3's, its minibatches hold each step once, and it learns on every kind of task."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from test_learning import score
 
 from a3c.algorithms import Rollout
 from a3c.algorithms.distributions import Categorical, Gaussian
-from a3c.algorithms.ppo import Proximal
+from a3c.algorithms.ppo import Proximal, Targets
 from a3c.rollouts.minibatches import minibatches
 from a3c.store.files import read_rows
 
@@ -42,6 +43,24 @@ def test_the_loss_and_its_gradient_are_those_of_stable_baselines3(case):
     assert 0.2 < case["clip_fraction"] < 0.9
     np.testing.assert_allclose(ours, [case["loss"], case["clip_fraction"], case["approx_kl"]], rtol=1e-4)
     np.testing.assert_allclose(outputs.grad, arrays["gradient"], atol=1e-6)
+
+
+def test_places_that_are_not_valid_count_as_if_they_were_left_out():
+    rng = np.random.default_rng(0)
+    weights = {"gae_lambda": 1, "entropy_weight": 0.05, "value_weight": 0.5, "clip_range": 0.2}
+    algorithm = Proximal(policy=Categorical(2), normalize_advantages=True, **weights)
+    outputs, valid = rng.standard_normal((9, 1, 3), np.float32), np.arange(9)[:, None] % 3 > 0
+    unused = dict.fromkeys(("rewards", "discounts", "next_values", "carried"), np.zeros((9, 1), np.float32))
+    padded = Rollout(observations=outputs, outputs=outputs, actions=rng.integers(2, size=(9, 1)), valid=valid, **unused)
+    targets = Targets(*-rng.random((3, 9, 1), np.float32))
+    index = np.flatnonzero(valid)[:, None], np.zeros((1, 1), int)
+    packed = replace(padded.take(*index), valid=None)
+    ours = algorithm.clipped_loss(torch.from_numpy(outputs), padded, targets=targets)
+    wanted = algorithm.clipped_loss(
+        torch.from_numpy(packed.outputs), packed, targets=Targets(*(each[index] for each in targets))
+    )
+    assert ours.sums == pytest.approx(wanted.sums, rel=1e-5) and ours.sums["loss_steps"] == 6
+    torch.testing.assert_close(ours.total, wanted.total)
 
 
 @pytest.mark.parametrize("unit", ["lane", "stretch", "step"])

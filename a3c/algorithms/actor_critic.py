@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from a3c.algorithms.algorithm import Loss
-from a3c.algorithms.distributions import Distribution, Gaussian
+from a3c.algorithms.distributions import Distribution, Gaussian, Mixed
 from a3c.algorithms.returns import generalised_advantages
 from a3c.algorithms.rollout import Rollout
 
@@ -45,37 +45,49 @@ class ActorCritic:
         policy_outputs, values = outputs.split_with_sizes([self.policy.size, 1], dim=-1)
         log_probs, entropies = self.policy.log_prob_and_entropy(policy_outputs, torch.from_numpy(rollout.actions))
         returns, advantages = self.targets(log_probs, rollout)
+        if rollout.valid is not None:
+            advantages = advantages * rollout.valid
         policy_loss = (log_probs * torch.from_numpy(-advantages)).sum()
-        return self.with_value_and_entropy(policy_loss, policy_outputs, values, entropies, returns)
+        return self.with_value_and_entropy(policy_loss, policy_outputs, values, entropies, returns, rollout)
 
     def with_value_and_entropy(
-        self, policy_loss: Tensor, policy_outputs: Tensor, values: Tensor, entropies: Tensor, returns: np.ndarray
+        self,
+        policy_loss: Tensor,
+        policy_outputs: Tensor,
+        values: Tensor,
+        entropies: Tensor,
+        returns: np.ndarray,
+        rollout: Rollout,
     ) -> Loss:
         """Add the terms that do not depend on how the policy's is estimated. `values` is [T, B, 1]."""
-        entropy = entropies.sum()
+        estimates = values.detach().numpy()[..., 0]
+        if rollout.valid is not None:
+            returns = np.where(rollout.valid, returns, estimates)
+        entropy = rollout.total(entropies)
         square_error = torch.nn.functional.mse_loss(values, torch.from_numpy(returns[..., None]), reduction="sum")
         total = torch.add(policy_loss, entropy, alpha=-self.entropy_weight)
         total = torch.add(total, square_error, alpha=self.value_weight)
         total = self.with_bounds_penalty(total, policy_outputs)
 
         sums = {
-            "loss_steps": returns.size,
+            "loss_steps": rollout.steps,
             "policy_loss": policy_loss.item(),
             "value_loss": square_error.item(),
             "entropy": entropy.item(),
             "entropy_weight": self.entropy_weight,
             "entropy_weight_uses": 1,
-            "value_error": float((returns - values.detach().numpy()[..., 0]).sum()),
-            "return": float(returns.sum()),
-            "return_squared": float(np.vdot(returns, returns)),
+            "value_error": float((returns - estimates).sum()),
+            "return": float(rollout.total(returns)),
+            "return_squared": float(rollout.total(returns * returns)),
         }
         sums["value"] = sums["return"] - sums["value_error"]
-        if isinstance(self.policy, Gaussian):
-            sums["deviation"] = float(self.policy.deviations(policy_outputs.detach().numpy()).mean(axis=-1).sum())
-            sums["deviation_steps"] = returns.size
+        if isinstance(self.policy, Gaussian | Mixed):
+            deviations = self.policy.deviations(policy_outputs.detach().numpy())
+            sums["deviation"] = float(rollout.total(deviations.mean(axis=-1)))
+            sums["deviation_steps"] = rollout.steps
         return Loss(total, sums)
 
     def with_bounds_penalty(self, loss: Tensor, policy_outputs: Tensor) -> Tensor:
-        if self.bounds_weight and isinstance(self.policy, Gaussian):
+        if self.bounds_weight and isinstance(self.policy, Gaussian | Mixed):
             return torch.add(loss, self.policy.square_excess(policy_outputs), alpha=self.bounds_weight)
         return loss

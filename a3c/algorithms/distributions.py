@@ -121,3 +121,58 @@ class Gaussian:
     @property
     def _span(self) -> float:
         return self.max_std**2 - self.min_std**2
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """Picks and controls that are independent. The picks come first, in the outputs and in the action."""
+
+    picks: MultiCategorical
+    controls: Gaussian
+
+    @property
+    def size(self) -> int:
+        return self.picks.size + self.controls.size
+
+    def sample(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        logits, rest = np.split(outputs, [self.picks.size], axis=-1)
+        parts = self.picks.sample(logits, rng), self.controls.sample(rest, rng)
+        return np.concatenate(parts, axis=-1, dtype=np.float32)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        logits, rest = outputs.tensor_split([self.picks.size], dim=-1)
+        picks, controls = actions.tensor_split([-self.controls.controls], dim=-1)
+        picks_log_prob, picks_entropy = self.picks.log_prob_and_entropy(logits, picks.long())
+        log_prob, entropy = self.controls.log_prob_and_entropy(rest, controls)
+        return picks_log_prob + log_prob, picks_entropy + entropy
+
+    def as_torch(self, outputs: Tensor) -> distributions.Distribution:
+        logits, rest = outputs.tensor_split([self.picks.size], dim=-1)
+        return _Joint(self.picks.as_torch(logits), self.controls.as_torch(rest))
+
+    def deviations(self, outputs: np.ndarray) -> np.ndarray:
+        return self.controls.deviations(outputs[..., self.picks.size :])
+
+    def square_excess(self, outputs: Tensor) -> Tensor:
+        return self.controls.square_excess(outputs[..., self.picks.size :])
+
+
+class _Joint(distributions.Distribution):
+    def __init__(self, picks: distributions.Distribution, controls: distributions.Distribution) -> None:
+        self.picks, self.controls = picks, controls
+        size = picks.event_shape[0] + controls.event_shape[0]
+        super().__init__(picks.batch_shape, torch.Size([size]), validate_args=False)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        shape = torch.Size(sample_shape)
+        return torch.cat([self.picks.sample(shape), self.controls.sample(shape)], dim=-1)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        picks, controls = value.tensor_split([self.picks.event_shape[0]], dim=-1)
+        return self.picks.log_prob(picks.long()) + self.controls.log_prob(controls)
+
+    def entropy(self) -> Tensor:
+        return self.picks.entropy() + self.controls.entropy()
+
+    def __repr__(self) -> str:
+        return f"Joint({self.picks}, {self.controls})"

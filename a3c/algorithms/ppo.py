@@ -35,12 +35,15 @@ class Proximal(ActorCritic):
         policy_outputs, values = outputs.split_with_sizes([self.policy.size, 1], dim=-1)
         log_probs, entropies = self.policy.log_prob_and_entropy(policy_outputs, torch.from_numpy(batch.actions))
         advantages = targets.advantages
-        if self.normalize_advantages and advantages.size > 1:
-            advantages = (advantages - advantages.mean()) / (advantages.std(ddof=1) + 1e-8)
+        if self.normalize_advantages and batch.steps > 1:
+            real = advantages if batch.valid is None else advantages[batch.valid]
+            advantages = (advantages - real.mean()) / (real.std(ddof=1) + 1e-8)
 
         # Where the clipped ratio gives the smaller gain, the gain is a constant. Elsewhere its gradient is that of
         # ratio * advantage * log_prob with the ratio held fixed, which needs no further steps through autograd.
         log_ratios = np.minimum(log_probs.detach().numpy() - targets.log_probs, 20)  # past that, exp may overflow
+        if batch.valid is not None:
+            advantages, log_ratios = advantages * batch.valid, log_ratios * batch.valid
         ratios = np.exp(log_ratios)
         clipped = ratios.clip(1 - self.clip_range, 1 + self.clip_range)
         gains, clipped_gains = ratios * advantages, clipped * advantages
@@ -48,7 +51,7 @@ class Proximal(ActorCritic):
         policy_loss = -float(np.minimum(gains, clipped_gains).sum())
 
         total, sums = self.with_value_and_entropy(
-            surrogate + (policy_loss - surrogate.item()), policy_outputs, values, entropies, targets.returns
+            surrogate + (policy_loss - surrogate.item()), policy_outputs, values, entropies, targets.returns, batch
         )
         sums["ratios_clipped"] = int((ratios != clipped).sum())
         sums["divergence"] = float((ratios - 1 - log_ratios).sum())  # an estimate of KL(played, present)

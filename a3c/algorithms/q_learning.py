@@ -69,9 +69,11 @@ class QLearning:
         else:
             targets = rollout.rewards + rollout.discounts * rollout.next_values
         taken = outputs.gather(-1, torch.from_numpy(rollout.actions[..., None]))
+        values = taken.detach().numpy()[..., 0]
+        if rollout.valid is not None:
+            targets = np.where(rollout.valid, targets, values)
         threshold = 1.0 if self.rule == "double-dqn" and self.clips_errors else 1e18  # below it, half the square
         total = functional.huber_loss(taken, torch.from_numpy(targets[..., None]), reduction="sum", delta=threshold)
 
-        values = taken.detach().numpy()[..., 0]
-        sums = {"q_loss": total.item(), "q_value": float(values.sum()), "td_error": float(abs(targets - values).sum())}
-        return Loss(total, sums | {"q_steps": values.size})
+        sums = {"q_value": float(rollout.total(values)), "td_error": float(abs(targets - values).sum())}
+        return Loss(total, sums | {"q_loss": total.item(), "q_steps": rollout.steps})

@@ -17,6 +17,7 @@ class Experience(NamedTuple):
     final_observations: dict[tuple[int, int], np.ndarray]  # of each episode that ended, by its last (step, lane)
     masks: np.ndarray | None  # bool [T + 1, B, options]: the legal actions at each of the observations
     final_masks: dict[tuple[int, int], np.ndarray]
+    valid: np.ndarray | None = None  # as in `Rollout`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,9 @@ class Rollout:
     The end of a return is a zero discount. Where it was a truncation, the reward already includes the discounted
     value of the last observation. The observations and the experience are views of their collector's buffers, so
     copy them to keep them past the next rollout.
+
+    A lane may have no step to show, as while a vector environment resets it. Such a place is not `valid`. Its reward is
+    its own value and its discount 0, so returns bootstrap from it, and a `Learner` takes no gradient from it.
     """
 
     observations: np.ndarray  # [T, B, ...]: what the network got before each step
@@ -40,6 +44,7 @@ class Rollout:
     bootstrap_observations: np.ndarray | None = None  # [B, ...]: what it got after the last step
     state: np.ndarray | None = None  # [B, state_size]: its recurrent state before the first step
     masks: np.ndarray | None = None  # bool [T, B, options]: the legal actions, if the task says
+    valid: np.ndarray | None = None  # bool [T, B]: where a lane really took a step; None if it is everywhere
     drawn_next_observations: np.ndarray | None = None  # for steps from a replay, which do not follow each other
     experience: Experience | None = None  # only a rollout that has just been played has one
 
@@ -48,6 +53,16 @@ class Rollout:
         shapes |= {array.shape for array in (self.rewards, self.discounts, self.next_values, self.carried)}
         if len(shapes) > 1:
             raise ValueError(f"a rollout's arrays must all begin with [T, B], but it has {sorted(shapes)}")
+
+    @property
+    def steps(self) -> int:
+        return self.rewards.size if self.valid is None else int(np.count_nonzero(self.valid))
+
+    def total(self, values: Any) -> Any:
+        """Return the sum over the valid steps of an array or a tensor [T, B]."""
+        if self.valid is None:
+            return values.sum()
+        return (values * (self.valid if isinstance(values, np.ndarray) else values.new_tensor(self.valid))).sum()
 
     @property
     def next_observations(self) -> np.ndarray:

@@ -71,10 +71,11 @@ class RunningReturns:
         self._gamma = gamma
         self._carried = np.zeros(lanes)
 
-    def follow(self, rewards: np.ndarray, episode_ends: np.ndarray) -> np.ndarray:
+    def follow(self, rewards: np.ndarray, episode_ends: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
         """Return the sums after each step of a rollout. The arrays are all [T, B]."""
         returns = rewards.copy()
-        for row, discounts in zip(returns, ~episode_ends * self._gamma, strict=True):
+        discounts = ~episode_ends * (self._gamma if valid is None else np.where(valid, self._gamma, 1))
+        for row, discount in zip(returns, discounts, strict=True):
             row += self._carried
-            self._carried = row * discounts
+            self._carried = row * discount
         return returns

@@ -40,7 +40,7 @@ class ExtraLoss:
                     f"the term {name!r} of {self._name} {found}, but must be a tensor with one number, or with one "
                     f"for each step of each lane, which is {list(steps)} here"
                 )
-        return {name: term.sum() for name, term in terms.items()}
+        return {name: rollout.total(term) if term.ndim else term for name, term in terms.items()}
 
 
 def extra_counts(terms: Mapping[str, Tensor], steps: int) -> dict[str, float]:

@@ -69,8 +69,14 @@ class Learner:
                 extras = {name: t.requires_grad_() for name, t in self.engine.extra_outputs(rollout.carried).items()}
             terms = self._extra_loss.terms(legal, extras, rollout)
             total = own + sum(terms.values())
-            sums = sums | extra_counts(terms, rollout.rewards.size)
+            sums = sums | extra_counts(terms, rollout.steps)
         output_grads, *extra_grads = torch.autograd.grad(total, [outputs, *extras.values()], materialize_grads=True)
+        if rollout.valid is not None:  # whatever the loss made of the other places
+            output_grads = output_grads.contiguous()
+            output_grads.numpy()[~rollout.valid] = 0
+            extra_grads = [
+                grad.index_put((torch.from_numpy(~rollout.valid),), grad.new_zeros(())) for grad in extra_grads
+            ]
         if extras:
             backward = partial(backward, extra_grads=dict(zip(extras, extra_grads, strict=True)))
         is_extras_fault = (
@@ -86,7 +92,10 @@ class Learner:
         began = perf_counter()
         counts = {"updates": 0.0, "clipped": 0.0, "grad_norm": 0.0, "lr": lr, "lr_uses": 1}
         scales = np.zeros(len(gradient.norms))
-        for update, norm in enumerate(gradient.norms.tolist()):
+        valid = gradient.rollout.valid
+        has_steps = np.ones(len(scales), bool) if valid is None else valid.reshape(-1, len(scales)).any(axis=0)
+        for update in np.flatnonzero(has_steps).tolist():
+            norm = float(gradient.norms[update])
             fault = self._fault(gradient, update, norm)
             if fault:
                 counts[f"dropped_{fault}"] = counts.get(f"dropped_{fault}", 0) + 1
@@ -98,7 +107,7 @@ class Learner:
         self.optimizer.param_groups[0]["lr"] = lr
         self._update(gradient, scales)
 
-        if scales.all() and math.isfinite(sum(gradient.sums.values())):
+        if scales[has_steps].all() and math.isfinite(sum(gradient.sums.values())):
             counts |= gradient.sums
         counts["update_seconds"] = gradient.seconds + perf_counter() - began
         return counts
