@@ -1,6 +1,8 @@
 """Play one game with a saved agent, and record it as MP4 or GIF."""
 
 import argparse
+import contextlib
+import copy
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -60,14 +62,24 @@ class _Game:
         self.score, self.steps, self.over = 0.0, 0, False
 
     def frames(self) -> Iterator[Any]:
+        """Where agents play against each other, the seed names our seat, and the others play as in an evaluation."""
+        from a3c.seeds import Stream, stream
+        from a3c.tasks.sources import table_of
         from a3c.user_code import blame
 
         agent, options = self._agent, self._options
-        with self._env as env:
-            observation, info = env.reset(seed=options.seed)
-            masks = agent.mask_reader(env)
-            agent.reset(options.seed)
+        with contextlib.closing(self._env) as env:
+            table = table_of(agent.settings, env)
+            table.reset(options.seed)
+            ours = [options.seed % len(table.names)] if agent.spec.versus else range(table.seats)
+            players = [copy.copy(agent) if seat in ours else agent.opponent_agent() for seat in range(table.seats)]
+            for seat, player in enumerate(players):
+                if player:
+                    player.reset(options.seed + seat)
+            masks, rng = agent.mask_reader(table), stream(options.seed, Stream.SAMPLE)
             while True:
+                self.score += sum(table.rewards.get(seat, 0.0) for seat in ours)
+                self.over = not table.turns
                 if self.steps % options.speed == 0 or self.over:
                     with blame("rendering the task"):
                         frame = env.render()
@@ -76,12 +88,18 @@ class _Game:
                     yield frame
                 if self.over or self.steps >= options.length * self.fps * options.speed:
                     return
-                mask = masks.read(observation, info) if masks else None
-                action = agent.act(observation, greedy=options.greedy, mask=mask)
-                observation, reward, terminated, truncated, info = env.step(action)
-                self.score += float(reward)
+                actions = {}
+                for seat, (observation, info, *_) in table.turns.items():
+                    mask = masks.read(observation, info) if masks else None
+                    if player := players[seat]:
+                        actions[seat] = player.act(observation, greedy=options.greedy, mask=mask)
+                    else:
+                        actions[seat] = agent.sample.actions.decode(agent.spec.random_action(rng, mask))
+                table.step(actions)
                 self.steps += 1
-                self.over = terminated or truncated
+                for seat in table.leavers:
+                    if player := players[seat]:
+                        player.reset()
 
 
 if __name__ == "__main__":

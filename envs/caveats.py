@@ -7,13 +7,14 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+_WRAPPER = gymnasium.Wrapper | gymnasium.vector.VectorWrapper
 _FALSE_REWARDS = (7.25, -3.5, 0.0, 0.375)
 
 
-def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+def layers_of(env: Any) -> Iterator[Any]:
     """Yield the wrappers from the outermost in, and then the environment itself."""
     yield env
-    while isinstance(env, gymnasium.Wrapper):
+    while isinstance(env, _WRAPPER):
         env = env.env
         yield env
 
@@ -22,14 +23,12 @@ def changes_rewards(name: str) -> str:
     return f"scores will be sums of the rewards that {name} gives, not the task's own"
 
 
-def caveats_of(env: gymnasium.Env) -> tuple[str, ...]:
+def caveats_of(env: Any) -> tuple[str, ...]:
     """Return what the wrappers' classes show."""
     caveats = []
     for wrapper in layers_of(env):
         name = type(wrapper).__name__
-        if isinstance(wrapper, gymnasium.RewardWrapper) or (
-            isinstance(wrapper, gymnasium.Wrapper) and "Reward" in name
-        ):
+        if isinstance(wrapper, gymnasium.RewardWrapper) or (isinstance(wrapper, _WRAPPER) and "Reward" in name):
             caveats.append(changes_rewards(name))
         if name in ("NormalizeObservation", "NormalizeReward"):
             flag = f"--normalize-{name.removeprefix('Normalize').lower()}s"

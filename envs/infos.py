@@ -25,6 +25,11 @@ def numbers_in(info: Any, prefix: str = "") -> dict[str, float]:
     return numbers
 
 
+def numbers_with_cost(info: Any) -> dict[str, float]:
+    """As `numbers_in`, but a cost that is no finite number is still a cost, and becomes NaN."""
+    return ({"cost": math.nan} if isinstance(info, Mapping) and "cost" in info else {}) | numbers_in(info)
+
+
 def cost_in(info: Any) -> float | None:
     """Return `info["cost"]`, or None if there is none."""
     if not isinstance(info, Mapping) or "cost" not in info:

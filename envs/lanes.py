@@ -38,10 +38,16 @@ class Ending(NamedTuple):
 
     info: dict[str, float]  # the numbers that the task reported
     score: float | None = None  # the task's own, if wrappers that only training has changed the rewards
+    length: int | None = None  # if it is not the lane's own count of steps
+    counts: bool = True  # false for all the seats of a game but one, which reports the whole game
 
 
 class Lanes(Protocol):
-    """`count` copies of a task, each with episodes and a random stream of its own."""
+    """`count` copies of a task, or seats at its games, each with episodes of its own.
+
+    A lane may have nothing to say in a step: it is being reset, it is not its turn, or its agent has left. Its action
+    is then ignored. Lanes to which that can happen are `WaitingLanes`.
+    """
 
     spec: TaskSpec
     count: int
@@ -64,6 +70,28 @@ class Lanes(Protocol):
         """Call it after a lane's episode has ended, and before its `reset`."""
 
     def close(self) -> None: ...
+
+
+class WaitingLanes:
+    """What the lanes that start their own episodes have in common. `reset` only hands such a start out."""
+
+    def __init__(self, spec: TaskSpec, count: int) -> None:
+        self.spec = spec
+        self.count = count
+        self.preprocess_seconds = 0.0
+        self.acting = np.zeros(count, bool)  # the lanes whose action the next `step` plays
+        self.masks = np.ones((count, sum(spec.choices)), bool) if spec.masked else None
+        # What each lane that has just ended shows next, and whether it acts then.
+        self._next_observations = np.zeros((count, *spec.shape), spec.dtype)
+        self._next_masks = np.ones((count, sum(spec.choices)), bool)
+        self._next_acting = np.zeros(count, bool)
+
+    def reset(self, lane: int, observation: np.ndarray) -> float:
+        acts = self.acting[lane] = self._next_acting[lane]
+        observation[...] = self._next_observations[lane] if acts else 0
+        if self.masks is not None:
+            self.masks[lane] = self._next_masks[lane] if acts else True
+        return 0.0
 
 
 class TaskLanes:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from envs.spaces import Path, categories, is_categorical, leaves_of, map_leaves, name_of, plain_space, value_at
+from envs.spaces import Columns, Path, categories, is_categorical, leaves_of, map_leaves, name_of, plain_space, value_at
 from envs.task import TaskError
 
 SMALLEST_IMAGE = 20  # the least side that the convolutions take; a smaller grid is flattened
@@ -67,6 +67,7 @@ class Observations:
             raise TaskError(f"the observation space {space} is empty")
         self.shape: tuple[int, ...] = (*size, end)
         self.dtype = "uint8" if all(part.is_picture for part in self.parts) else "float32"
+        self._codes = {part.path: _Code(part) for part in self.parts if is_categorical(part.space)}
         self._form = space.shape, space.dtype
         self._is_plain = isinstance(space, spaces.Box) and len(self.shape) == len(space.shape) == 1
         self._states = range(int(space.start), int(space.start) + end) if isinstance(space, spaces.Discrete) else None
@@ -91,6 +92,20 @@ class Observations:
                 out[..., place] = image / np.float32(255) if is_picture and out.dtype != np.uint8 else image
             else:
                 out[..., place] = _one_hot(value, path, space) if is_categorical(space) else value.ravel()
+
+    def encode_batch(self, columns: Columns, out: np.ndarray) -> None:
+        """As `encode` for each row of `out`, from columns whose shapes and dtypes have been checked."""
+        rows = len(out)
+        for path, _, axes, place, gain, is_picture, _ in self.parts:
+            values = columns[path]
+            if axes:
+                images = values.transpose(0, *(axis + 1 for axis in axes)).reshape(rows, *self.shape[:2], -1)
+                if gain > 1:
+                    images = np.minimum(images, 255 // gain) * gain
+                out[..., place] = images / np.float32(255) if is_picture and out.dtype != np.uint8 else images
+            else:
+                flat = self._codes[path].of(values) if path in self._codes else values.reshape(rows, -1)
+                out[..., place] = flat if out.ndim == 2 else flat[:, None, None]
 
     def plain(self) -> "Observations":
         """Return the same encoding for a space of Gymnasium's own classes, which a pickle can carry anywhere."""
@@ -119,6 +134,30 @@ class Observations:
         else:
             words += f"{space.dtype} {list(space.shape)}" + (" flattened" if len(space.shape) > 1 else "")
         return f"{words} as planes" if len(self.shape) == 3 and not axes else words
+
+
+class _Code:
+    """The one-hot codes of a batch of one part's values."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._starts, counts = categories(part.space)
+        self._counts = counts.astype(np.uint64)
+        self._offsets = counts.cumsum() - counts
+        self._width = part.place.stop - part.place.start
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        rows = len(values)
+        picks = values.reshape(rows, -1).astype(np.int64, copy=False) - self._starts
+        outside = picks.view(np.uint64) >= self._counts  # which a negative pick is too
+        if np.count_nonzero(outside):
+            path, space, *_ = self._part
+            raise TaskError(f"{name_of(path)} is {values[outside.any(1).argmax()]}, which is outside {space}")
+        picks += self._offsets
+        picks += np.arange(0, rows * self._width, self._width)[:, None]
+        codes = np.zeros(rows * self._width, np.float32)
+        codes[picks] = 1
+        return codes.reshape(rows, -1)
 
 
 def _width(space: Any) -> int:

@@ -1,4 +1,4 @@
-"""Walk, copy and stack the nests of Dicts and Tuples that observations come in."""
+"""Walk, copy and stack the nests of Dicts and Tuples that observations and actions come in."""
 
 import functools
 import operator
@@ -11,6 +11,7 @@ from gymnasium import spaces
 from envs.task import TaskError
 
 Path = tuple[Any, ...]  # the keys that lead to one of the simple spaces in a nest
+Columns = dict[Path, np.ndarray]  # a batch of observations: an array with a row for each, for each simple space
 
 
 def leaves_of(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -46,17 +47,28 @@ def nest(space: Any, value_of: Callable[[Path], Any], path: Path = ()) -> Any:
     return value_of(path)
 
 
-def value_at(observation: Any, path: Path, space: Any, *, is_image: bool = False) -> np.ndarray:
-    """Return one part of an observation, which may be a view of it. Refuse what its simple space cannot hold."""
+def part_of(nested: Any, path: Path) -> Any:
+    return functools.reduce(operator.getitem, path, nested)
+
+
+def value_at(
+    observation: Any, path: Path, space: Any, *, is_image: bool = False, rows: tuple[int, ...] = ()
+) -> np.ndarray:
+    """Return one part of an observation, or of a batch of `rows`. Refuse what its simple space cannot hold.
+
+    The result may be a view.
+    """
     try:
-        value = np.asarray(functools.reduce(operator.getitem, path, observation))
+        value = np.asarray(part_of(observation, path))
     except (LookupError, TypeError, ValueError):
         raise TaskError(f"{name_of(path)} is missing, or is no array; its space is {space}") from None
     # Floats in place of an image's bytes have most likely been scaled already, and would all round to 0.
     whole = space.dtype == np.uint8 if is_image else is_categorical(space)
-    if value.shape != space.shape or value.dtype.kind not in ("biu" if whole else "biuf"):
+    shape = (*rows, *space.shape)
+    if value.shape != shape or value.dtype.kind not in ("biu" if whole else "biuf"):
+        wanted = f"{rows[0]} rows of its space have" if rows else "its space has"
         raise TaskError(
-            f"{name_of(path)} is {value.dtype} {list(value.shape)}, but its space has {space.dtype} {list(space.shape)}"
+            f"{name_of(path)} is {value.dtype} {list(value.shape)}, but {wanted} {space.dtype} {list(shape)}"
         )
     if value.dtype != space.dtype and space.dtype.kind in "iu" and value.size:
         limits = np.iinfo(space.dtype)

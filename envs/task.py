@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-Action = int | Sequence[int] | Sequence[float]  # one choice, several, or controls
+Action = int | Sequence[int] | Sequence[float]  # one pick; or several picks, then any controls
 
 
 class TaskError(ValueError):
@@ -27,7 +27,7 @@ class TaskSpec:
     shape: tuple[int, ...]  # of an observation: [size], or [height, width, channels]
     dtype: str  # "uint8" for an image of bytes, else "float32"
     choices: tuple[int, ...] = ()  # an action is one pick from each of these numbers of options,
-    controls: int = 0  # or this many real numbers, with -1 and 1 at the bounds
+    controls: int = 0  # and then this many real numbers, with -1 and 1 at the bounds
     frame_skip: int = 1
     stack: int = field(default=1, compare=False)  # above 1, the channels are the last frames, oldest first
     atari: bool = field(default=False, compare=False)
@@ -36,6 +36,13 @@ class TaskSpec:
     inputs: tuple[str, ...] | None = field(default=None, compare=False)  # a Dict's or a Tuple's parts, as they lie
     masked: bool = field(default=False, compare=False)  # each observation comes with a mask of the legal actions
     bounds: tuple[tuple[float, float], ...] = field(default=(), compare=False)  # where each control is clipped
+    outputs: tuple[str, ...] = field(default=(), compare=False)  # the parts of a Dict or a Tuple of actions
+    vector: bool = field(default=False, compare=False)  # a worker's lanes are the rows of one vector environment
+    rows: int = field(default=0, compare=False)  # of that, if the run cannot choose their number
+    is_batch: bool = field(default=False, compare=False)  # whether a worker is to play many of them, as cheap vectors
+    seats: int = field(default=1, compare=False)  # the lanes that one game of several agents takes
+    game: str = field(default="", compare=False)  # for such a game, "turns" or "parallel"
+    versus: bool = field(default=False, compare=False)  # whether its agents play against each other
 
     @property
     def is_image(self) -> bool:
@@ -49,7 +56,7 @@ class TaskSpec:
     @property
     def action_shape(self) -> tuple[int, ...]:
         if self.controls:
-            return (self.controls,)
+            return (len(self.choices) + self.controls,)
         return (len(self.choices),) if len(self.choices) > 1 else ()
 
     @property
@@ -60,15 +67,15 @@ class TaskSpec:
         return observations[..., -1] if self.stack > 1 else observations
 
     def random_action(self, rng: np.random.Generator, mask: np.ndarray | None = None) -> Action:
-        if self.controls:
-            return rng.uniform(-1, 1, self.controls).tolist()
         if mask is None:
-            picks = rng.integers(self.choices).tolist()
+            picks = rng.integers(self.choices).tolist() if self.choices else []
         else:
             picks = [
                 rng.choice(np.flatnonzero(part)).item()
                 for part in np.split(mask, np.cumsum(self.choices[:-1], dtype=int))
             ]
+        if self.controls:
+            return picks + rng.uniform(-1, 1, self.controls).tolist()
         return picks if len(picks) > 1 else picks[0]
 
     def mismatch(self, trained: "TaskSpec") -> str:
@@ -82,10 +89,14 @@ class TaskSpec:
         if differ:
             had, has = (", ".join(names) or "none" for names in (before, now))
             return f"its observations had the keys {had}, in that order, but this task's have {has}"
+        if trained.outputs != self.outputs:
+            had, has = (", ".join(names) or "none" for names in (trained.outputs, self.outputs))
+            return f"its actions had the keys {had}, in that order, but this task's have {has}"
         return ""
 
     def __str__(self) -> str:
-        actions = f"{self.controls} continuous" if self.controls else " x ".join(map(str, self.choices))
+        kinds = (" x ".join(map(str, self.choices)), f"{self.controls} continuous" if self.controls else "")
+        actions = " and ".join(filter(None, kinds))
         skip = f", every {self.frame_skip} frames," if self.frame_skip > 1 else ""
         return f"{self.dtype} {list(self.shape)} observations{skip} and {actions} actions"
 

@@ -129,8 +129,8 @@ def test_whatever_the_policy_says_the_action_is_inside_the_space(space):
 def test_controls_span_the_bounds_and_other_actions_are_refused():
     assert Actions(Box(10, 50, (4,))).decode([-1, 0, 0.5, 3]).tolist() == [10, 30, 40, 50]
     assert Actions(Box(0, 1e6, ())).decode([1]) == 1e6
-    with pytest.raises(TaskError, match=r"Tuple.* is not supported"):
-        Actions(Tuple([Discrete(2)]))
+    with pytest.raises(TaskError, match=r"Text.* is not supported"):
+        Actions(Tuple([Discrete(2), spaces.Text(3)]))
 
 
 @pytest.mark.parametrize(
@@ -235,7 +235,7 @@ def test_where_it_cannot_be_known_the_deciding_setting_is_named(env_fn, cause):
     [
         (lambda env=gymnasium.make("CartPole-v1"): env, "the same environment twice"),  # noqa: B008
         (lambda: 1 / 0, r"env_fn raised ZeroDivisionError.*in <lambda>, .* line"),
-        (lambda: gymnasium.make_vec("CartPole-v1", 2), "must give one gymnasium.Env"),
+        (lambda: [gymnasium.make("CartPole-v1")], "must give a Gymnasium Env or VectorEnv"),
         (gymnasium.Env, "observation_space is not a Gymnasium space"),
     ],
 )

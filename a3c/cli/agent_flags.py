@@ -20,6 +20,7 @@ _CHANGES = {
     "wrappers": "the run's wrappers, which must be named again because a checkpoint never runs code",
     "model": "the run's module:factory, which must be named again because a checkpoint never runs code",
     "algorithm": "the run's module:Trainer, which must be named again because a checkpoint never runs code",
+    "opponent": "in a game of several agents, play against this run or checkpoint as well as against random play",
     "max_frames": "cut a game short after this many frames, instead of at the saved limit",
     "eval_emulator": "score an Atari game on ale (ale-py, the default) or on builtin, which is faster",
 }

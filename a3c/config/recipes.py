@@ -22,18 +22,31 @@ RECIPES: dict[str, dict[str, Any]] = {
     "control": _VECTORS | {"steps": "1M", "t_max": 20, "rmsprop_eps": 1e-4},
     # Vectors and continuous actions, such as Pendulum and MuJoCo.
     "continuous": _VECTORS | {"steps": "2M", "t_max": 16, "gamma": 0.98, "lr": 3e-4, "rmsprop_eps": 1e-5},
+    # These refine another recipe. A vector environment of many cheap rows, with either kind of actions:
+    "batch": {},
+    "batch-continuous": {},
+    # And a game of several agents with vectors and discrete actions. Its scores are noisy and its games short.
+    "games": {"eval_episodes": 200},
     # Mnih et al. 2016 (arXiv 1602.01783), with the details that its successful reproductions settled.
     "deepmind": {},
 }
 ATARI_RECIPE = "fast"
-PICKED_BY_TASKS = ("fast", "pixels", "control", "continuous")
+REFINED = {"batch": "control", "batch-continuous": "continuous", "games": "control"}
+PICKED_BY_TASKS = ("fast", "pixels", "control", "continuous", *REFINED)
+
+
+def lineage(recipe: str) -> tuple[str, ...]:
+    """Return the recipe that this one refines, if any, and then itself."""
+    return (REFINED[recipe], recipe) if recipe in REFINED else (recipe,)
 
 
 def recipe_for(task: "TaskSpec") -> str:
     """Return the recipe that "auto" stands for."""
     if task.is_image:
         return ATARI_RECIPE if task.atari and task.dtype == "uint8" else "pixels"
-    return "continuous" if task.controls else "control"
+    if task.controls:
+        return "batch-continuous" if task.is_batch else "continuous"
+    return "batch" if task.is_batch else "games" if task.game else "control"
 
 
 def defaults_key(recipe: str, algorithm: str) -> str:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 BuiltInModel = Literal["paper", "nature", "impala", "small", "mlp"]
 BUILT_IN_MODELS = get_args(BuiltInModel)
-Recipe = Literal["auto", "fast", "pixels", "control", "continuous", "deepmind"]
+Recipe = Literal["auto", "fast", "pixels", "control", "continuous", "batch", "batch-continuous", "games", "deepmind"]
 ENV_FN, MODEL_FN = "<env_fn>", "<model_fn>"  # what a run saves in place of the user's functions
 TASK_VARIANTS = ("env_kwargs", "reset_options", "wrappers", "noop_max", "max_frames")  # these change what scores mean
 FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists", "ray")  # they say where a run is, so it does not save them
@@ -33,7 +33,8 @@ class TaskSettings(Declared, title="the task", hidden=("code", "grids")):
     code: Mapping[str, Portable] = field(default_factory=dict, compare=False)  # which a run cannot save
     grids: bool = False  # whether the network takes small grids as images
 
-    env: str = option("Breakout", "an Atari game, such as Pong, or a Gymnasium id: CartPole-v1, or module:Task-v0")
+    env: str = option(
+        "Breakout", "an Atari game, such as Pong; a Gymnasium id: CartPole-v1, module:Task-v0; or module:function")
     env_kwargs: Keywords = option({}, "keywords for the task's constructor, as g=9.8,name=x or JSON", repeatable=True)
     reset_options: Keywords = option(
         {}, "what each episode's reset gets as its `options`, written likewise", repeatable=True,
@@ -83,7 +84,8 @@ class TaskSettings(Declared, title="the task", hidden=("code", "grids")):
 
 class Method(Declared, title="the method"):
     algorithm: str = option("a3c", "the learning algorithm, or your own as module:Trainer")
-    recipe: Recipe = option("auto", "the defaults: fast, pixels, control, continuous or deepmind; auto fits the task")
+    recipe: Recipe = option(
+        "auto", f"the defaults: {', '.join(get_args(Recipe)[1:])}; auto fits the task")
     init_from: PathName | None = option(None, "start from the weights of this run, checkpoint or shipped agent")
     extra_loss: CodeName | None = option(None, "add the terms that module:function(outputs, rollout) returns")
     t_max: int = option(5, "the number of steps in a rollout", within="[1, 1000]")
@@ -190,6 +192,8 @@ class Evaluation(Declared, title="evaluation"):
     eval_every: SecondsOrZero = option(60, "the shortest time between two evaluations; 0 turns them off", free=True)
     eval_episodes: int = option(10, "the number of whole games in an evaluation", within="[1, 10000]", free=True)
     eval_greedy: bool = option(False, "in evaluation, take the likeliest action instead of sampling one")
+    opponent: PathName | None = option(
+        None, "in a game of several agents, score against this run or checkpoint as well as against random play")
     eval_device: Device = option("auto", "where the evaluator runs: cpu, cuda or cuda:N; auto prefers CUDA", free=True)
     eval_emulator: Literal["ale", "builtin"] = option(
         "ale", "what the evaluator plays Atari on: ale, so that each score is ale-py's, or builtin", free=True)

@@ -1,5 +1,6 @@
 """A saved agent, ready to play."""
 
+import copy
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -17,6 +17,7 @@ from a3c.algorithms.masks import masked
 from a3c.config import Settings
 from a3c.errors import BadInput
 from a3c.evaluation.games import play_games
+from a3c.evaluation.opponent import load_opponent
 from a3c.evaluation.results import Results
 from a3c.resolving import Config
 from a3c.seeds import Stream, stream
@@ -25,17 +26,17 @@ from a3c.tasks.making import emulator_for, make_env
 from a3c.tasks.sample import sample_task
 from a3c.trainers.parts import make_normalisers
 from envs import TaskError
-from envs.masks import MaskReader, allows_an_action, as_mask, mask_in
+from envs.masks import MaskReader, allows_an_action, as_mask, joined, newest
 
 # Playing needs nothing that only training had. And ale-py stays the judge, whatever the run's own evaluator played on.
-_FOR_PLAYING = {"train_wrappers": (), "extra_loss": None, "eval_emulator": "ale"}
+_FOR_PLAYING = {"train_wrappers": (), "extra_loss": None, "opponent": None, "eval_emulator": "ale"}
 
 
 @dataclass(frozen=True)
 class Prediction:
     """What an agent makes of a batch of N observations."""
 
-    actions: np.ndarray  # [N, ...]: each is ready for `step`
+    actions: Any  # [N, ...]: each is ready for `step`; for a Dict or a Tuple, such an array for each part
     values: np.ndarray  # [N]: in the units that it learnt in, after clipping and normalising; NaN for SAC and LAC
     distribution: torch.distributions.Distribution  # of its actions, before they are fitted to the action space
     outputs: np.ndarray  # [N, outputs]: the network's own, such as a Q method's value of each action
@@ -52,8 +53,10 @@ class Agent:
         self.settings = Config(**_FOR_PLAYING | changes, resume=self.file).restore(checkpoint)
         self.steps = checkpoint.progress.steps
         with _as_bad_input():
-            self.sample = sample_task(self.settings)
+            self.sample = sample_task(self.settings, training=False)
             self.spec = self.sample.spec
+            if checkpoint.task.game and self.spec.game:  # so that its scores mean what they did in the run
+                self.spec = replace(self.spec, versus=checkpoint.task.versus)
             self.emulator = emulator_for(self.settings, self.spec, self.settings.eval_emulator)
         change = checkpoint.registration_change(self.sample.registration)
         if change and self.settings.env == checkpoint.settings["env"]:
@@ -66,6 +69,7 @@ class Agent:
         self.model = self.settings.trainer.make_model(self.settings, self.sample, self.normalisers)
         checkpoint.restore(self.model, self.normalisers)
         self.algorithm = self.settings.trainer.make_algorithm(self.settings, self.spec)
+        self.opponent = load_opponent(self.settings, replace(self.sample, spec=self.spec))
         self.reset(self.settings.seed)
 
     @property
@@ -73,13 +77,24 @@ class Agent:
         """The run's settings, as `a3c.run` and `dataclasses.replace` take them."""
         return Config.of(self.settings)
 
-    def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
-        """Return the task as evaluation plays it."""
+    def opponent_agent(self) -> "Agent | None":
+        """Return the `opponent` that was named, as an agent for this one's task."""
+        if not self.opponent:
+            return None
+        other = copy.copy(self)
+        other.settings, other.model, other.normalisers, _ = self.opponent
+        other.algorithm = other.settings.trainer.make_algorithm(other.settings, self.spec)
+        other.opponent = None
+        other.reset(self.settings.seed)
+        return other
+
+    def make_env(self, render_mode: str | None = None) -> Any:
+        """Return the task as evaluation plays it: a Gymnasium environment, or a PettingZoo game."""
         return make_env(self.settings, render_mode)
 
-    def mask_reader(self, env: gymnasium.Env) -> MaskReader | None:
+    def mask_reader(self, env: Any) -> MaskReader | None:
         """Return what finds the legal actions in an env from `make_env`, or None if the agent uses no masks."""
-        return MaskReader(env, self.settings.action_mask, self.spec.choices) if self.spec.masked else None
+        return MaskReader(env, self.settings.action_mask, self.sample.actions) if self.spec.masked else None
 
     def reset(self, seed: int | None = None) -> None:
         """Call it when an episode starts: it clears an LSTM's memory. A seed makes the sampled actions repeatable."""
@@ -105,8 +120,10 @@ class Agent:
             raise BadInput(f"the state must have the shape {list(wanted)}, not {list(np.shape(state))}")
         outputs, state = self._outputs(batch, mask, np.zeros(wanted) if state is None else state)
         best = self.algorithm.choose(outputs, None)
+        greedy = self.config.eval_greedy if greedy is None else greedy
+        chosen = best if greedy else np.array([self.algorithm.choose(row, self._rng) for row in outputs])
         return Prediction(
-            actions=np.array([self._choose(row, greedy) for row in outputs], self.sample.actions.space.dtype),
+            actions=self.sample.actions.decode_batch(chosen),
             values=self.algorithm.value(outputs=outputs, target_outputs=outputs, actions=best),
             distribution=self.algorithm.distribution(torch.from_numpy(outputs)),
             outputs=outputs,
@@ -125,7 +142,15 @@ class Agent:
         """As `play`, on the task of another config, which must have the same spaces."""
         greedy = config.eval_greedy if greedy is None else greedy
         games = play_games(
-            config, self.model, self.normalisers, episodes=episodes, seed=seed, greedy=greedy, device=device
+            config,
+            self.model,
+            self.normalisers,
+            episodes=episodes,
+            seed=seed,
+            greedy=greedy,
+            device=device,
+            spec=self.spec,
+            opponent=self.opponent,
         )
         with _as_bad_input():
             while True:
@@ -156,7 +181,7 @@ class Agent:
     def _masks(self, batch: list[Any], masks: Any) -> np.ndarray | None:
         key, choices = self.sample.encoding.mask_key, self.spec.choices
         if masks is None and key:
-            masks = [mask_in(observation, key, choices) for observation in batch]
+            masks = [observation[key] for observation in batch]
         if masks is None:
             if self.spec.masked:
                 raise BadInput("this agent was trained with an action mask, and needs one: pass it as mask=...")
@@ -166,7 +191,7 @@ class Agent:
         if not hasattr(masks, "__len__") or len(masks) != len(batch):
             raise BadInput(f"{len(batch)} observations need {len(batch)} masks")
         with _as_bad_input():
-            checked = np.stack([as_mask(mask, choices) for mask in masks])
+            checked = np.stack([as_mask(newest(joined(mask, self.sample.actions), choices), choices) for mask in masks])
         if not all(allows_an_action(mask, choices) for mask in checked):
             raise BadInput("the mask allows no action")
         return checked

@@ -15,8 +15,9 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from a3c.errors import BadInput, RunFailed
 from a3c.evaluation.agent import Agent, Prediction
 from a3c.evaluation.graph import Graph
+from a3c.tasks.sources import table_of
 from a3c.user_code import blame
-from envs.spaces import value_at
+from envs.spaces import nest, part_of, value_at
 
 _OPSET = 18
 _STEPS = 64
@@ -53,12 +54,14 @@ def export_agent(agent: Agent) -> Exported:
         ]
     except Exception as error:  # onnxruntime's errors have no common class
         raise RunFailed(f"onnxruntime cannot run the exported graph, so it was not written: {error}") from None
-    for actions, *states in answers:
-        for step, (action, (_, prediction)) in enumerate(zip(actions, moments, strict=False)):
+    parts = len(agent.sample.actions.parts)
+    for answer in answers:
+        for step, (_, prediction) in enumerate(moments[: len(answer[0])]):
+            action, states = [output[step] for output in answer[:parts]], answer[parts:]
             same_state = not states or np.allclose(states[0][step], prediction.state[0], rtol=1e-3, atol=1e-3)
             if not (same_state and _agrees(agent, action, prediction)):
                 raise RunFailed(
-                    f"the exported graph chose {action} where the agent chose {prediction.actions[0]}, or kept another "
+                    f"the exported graph chose {action} where the agent chose {prediction.actions}, or kept another "
                     "memory, so it was not written: a graph cannot follow a model that keeps a state in Python, nor a "
                     "trainer with its own way of choosing"
                 )
@@ -70,25 +73,29 @@ def export_agent(agent: Agent) -> Exported:
 def _play(agent: Agent, graph: Graph) -> list[_Moment]:
     """Play at random, which reaches more kinds of observation than a greedy agent that may be stuck."""
     rng = np.random.default_rng(0)
-    moments = []
-    with blame(f"playing {agent.settings.env}"), agent.make_env() as env:
-        masks = agent.mask_reader(env)
-        ended = True
-        for step in range(_STEPS):
-            if ended:
-                observation, info = env.reset(seed=step)
-                state = np.zeros((1, agent.model.state_size), np.float32)
-            mask = masks.read(observation, info).copy() if masks else None
-            prediction = agent.predict([observation], greedy=True, mask=None if mask is None else [mask], state=state)
-            inputs: list[Any] = [
-                value_at(observation, path, leaf).astype(leaf.dtype) for path, leaf in graph.leaves.items()
-            ]
-            inputs += [mask] * graph.takes_mask + [state[0]] * bool(agent.model.state_size)
-            moments.append(_Moment(inputs, prediction))
-            state = prediction.state
-            action = agent.sample.actions.decode(agent.spec.random_action(rng, mask))
-            observation, _, terminated, truncated, info = env.step(action)
-            ended = terminated or truncated
+    moments: list[_Moment] = []
+    with blame(f"playing {agent.settings.env}"), contextlib.closing(agent.make_env()) as env:
+        table = table_of(agent.settings, env)
+        masks = agent.mask_reader(table)
+        while len(moments) < _STEPS:
+            if not table.turns:
+                table.reset(seed=len(moments))
+                states = np.zeros((table.seats, 1, agent.model.state_size), np.float32)
+            actions = {}
+            for seat, (observation, info, *_) in table.turns.items():
+                mask = masks.read(observation, info).copy() if masks else None
+                state = states[seat].copy()
+                prediction = agent.predict(
+                    [observation], greedy=True, mask=None if mask is None else [mask], state=state
+                )
+                inputs: list[Any] = [
+                    value_at(observation, path, leaf).astype(leaf.dtype) for path, leaf in graph.leaves.items()
+                ]
+                inputs += [mask] * graph.takes_mask + [state[0]] * bool(agent.model.state_size)
+                moments.append(_Moment(inputs, prediction))
+                states[seat] = prediction.state
+                actions[seat] = agent.sample.actions.decode(agent.spec.random_action(rng, mask))
+            table.step(actions)
     return moments
 
 
@@ -132,10 +139,15 @@ def _quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _agrees(agent: Agent, action: np.ndarray, prediction: Prediction) -> bool:
-    if agent.spec.controls:
-        actions = agent.sample.actions
-        tolerance = _TIE * actions.radius + actions.whole
-        return bool(np.allclose(action.ravel(), prediction.actions[0].ravel(), rtol=_TIE, atol=tolerance))
-    outputs, options_in = prediction.outputs[0], agent.sample.actions.options_in
-    return bool(np.allclose(outputs[options_in(action)], outputs[options_in(prediction.actions[0])], rtol=0, atol=_TIE))
+def _agrees(agent: Agent, parts: list[np.ndarray], prediction: Prediction) -> bool:
+    actions = agent.sample.actions
+    ours = dict(zip(actions.parts, parts, strict=True))
+    theirs = {path: part_of(prediction.actions, path)[0] for path in actions.parts}
+    for box in actions.boxes:
+        tolerance = _TIE * box.radius + box.whole
+        if not np.allclose(ours[box.path].ravel(), theirs[box.path].ravel(), rtol=_TIE, atol=tolerance):
+            return False
+    if not actions.picks:
+        return True
+    picked = (prediction.outputs[0][actions.options_in(nest(actions.space, each.get))] for each in (ours, theirs))
+    return bool(np.allclose(next(picked), next(picked), rtol=0, atol=_TIE))

@@ -1,6 +1,7 @@
 """A whole agent as one torch module: the twin of `Agent.predict(greedy=True)` that can be traced."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ class Graph(nn.Module):
         self.takes_mask = agent.spec.masked and not self._encoding.mask_key
         self.input_names = [".".join(map(str, ("observation", *path))) for path in self.leaves]
         self.input_names += ["mask"] * self.takes_mask + ["state"] * bool(self.model.state_size)
-        self.output_names = ["action"] + ["next_state"] * bool(self.model.state_size)
+        self.output_names = [".".join(map(str, ("action", *path))) for path in agent.sample.actions.parts]
+        self.output_names += ["next_state"] * bool(self.model.state_size)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         values = dict(zip(self.leaves, inputs, strict=False))
@@ -38,8 +40,8 @@ class Graph(nn.Module):
         state = inputs[-1] if self.model.state_size else torch.zeros(encoded.shape[0], 0)
         outputs, state = self.model(encoded, state)
         mask = inputs[len(self.leaves)] if self.takes_mask else self._mask_in(values)
-        action = self._controls(outputs) if self._agent.spec.controls else self._picks(outputs, mask)
-        return (action, state) if self.model.state_size else (action,)
+        actions = (*self._picks(outputs, mask), *self._controls(outputs))
+        return (*actions, state) if self.model.state_size else actions
 
     def _encoded(self, values: dict[Path, Tensor]) -> Tensor:
         encoded = torch.cat([self._columns(part, values[part.path]) for part in self._encoding.parts], dim=-1)
@@ -63,33 +65,40 @@ class Graph(nn.Module):
         return torch.minimum(torch.maximum((encoded - mean) * scale, -limit), limit)
 
     def _mask_in(self, values: dict[Path, Tensor]) -> Tensor | None:
-        parts = [value.float().flatten(1) for path, value in values.items() if self._encoding.is_mask(path)]
+        """Of a stack of observations, the last one's counts."""
+        parts = {path[1:]: value.float().flatten(1) for path, value in values.items() if self._encoding.is_mask(path)}
         if not parts:
             return None
-        choices = self._agent.spec.choices
-        widths = choices if len(parts) > 1 else [sum(choices)]
-        # Of a stack of observations, the last one's counts.
-        return torch.cat([part[:, -width:] for part, width in zip(parts, widths, strict=True)], dim=1) > 0
+        if () in parts:
+            return parts[()][:, -sum(self._agent.spec.choices) :] > 0
+        pieces = []
+        for picks in self._agent.sample.actions.picks:
+            if picks.path in parts:
+                pieces.append(parts[picks.path][:, -sum(picks.counts) :])
+            else:
+                pieces += [parts[*picks.path, index][:, -count:] for index, count in enumerate(picks.counts)]
+        return torch.cat(pieces, dim=1) > 0
 
-    def _picks(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
-        choices, space = self._agent.spec.choices, self._agent.sample.actions.space
+    def _picks(self, outputs: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
+        choices = self._agent.spec.choices
         preferences = outputs[:, : sum(choices)]
         if mask is not None:
             preferences = preferences.masked_fill(~mask, -torch.inf)
-        picks = torch.stack([options.argmax(1) for options in preferences.split(list(choices), dim=1)], dim=1)
-        return _cast(
-            picks.reshape(-1, *space.shape) + torch.tensor(np.array(getattr(space, "start", 0), np.int64)), space
-        )
+        options = preferences.split(list(choices), dim=1) if choices else ()
+        for part in self._agent.sample.actions.picks:
+            picks = torch.stack([each.argmax(1) for each in options[part.place]], dim=1)
+            yield _cast(picks + torch.from_numpy(part.starts), part.space)
 
-    def _controls(self, outputs: Tensor) -> Tensor:
-        actions = self._agent.sample.actions
-        radius, centre, low, high = map(torch.from_numpy, (actions.radius, actions.centre, actions.low, actions.high))
-        controls = outputs[:, : actions.controls]
-        if isinstance(self._agent.algorithm, SquashedGaussian):
-            controls = controls.tanh()
-        wanted = controls.double() * radius + centre
-        wanted = torch.minimum(torch.maximum(wanted.round() if actions.whole else wanted, low), high)
-        return _cast(wanted.reshape(-1, *actions.space.shape), actions.space)
+    def _controls(self, outputs: Tensor) -> Iterator[Tensor]:
+        choices = self._agent.spec.choices
+        means = outputs[:, sum(choices) - len(choices) :]  # so that they have the places that they have in an action
+        for box in self._agent.sample.actions.boxes:
+            radius, centre, low, high = map(torch.from_numpy, (box.radius, box.centre, box.low, box.high))
+            controls = means[:, box.place]
+            if isinstance(self._agent.algorithm, SquashedGaussian):
+                controls = controls.tanh()
+            wanted = controls.double() * radius + centre
+            yield _cast(torch.minimum(torch.maximum(wanted.round() if box.whole else wanted, low), high), box.space)
 
 
 def _one_hot(space: Any, value: Tensor) -> Tensor:
@@ -100,4 +109,4 @@ def _one_hot(space: Any, value: Tensor) -> Tensor:
 
 
 def _cast(values: Tensor, space: Any) -> Tensor:
-    return values.to(getattr(torch, space.dtype.name))
+    return values.reshape(-1, *space.shape).to(getattr(torch, space.dtype.name))

@@ -10,6 +10,7 @@ from a3c.config import ENV_FN, Settings
 from a3c.errors import BadInput, RunFailed
 from a3c.evaluation.agent import Agent
 from a3c.evaluation.games import BATCH, play_games
+from a3c.evaluation.matches import Contestant
 from a3c.evaluation.results import Game, Results
 from a3c.models.model import Model
 from a3c.models.normalisers import Normalisers
@@ -20,7 +21,7 @@ from a3c.seeds import Stream, seed_global_streams, stream
 from a3c.tasks.making import close_kept_task, keep_task
 from a3c.tasks.registration import registration_of
 from a3c.user_code import Portable
-from envs import TaskError
+from envs import TaskError, TaskSpec
 
 _MOST_ON_A_GPU = 4  # each process there has a context of some hundred MiB
 _LEAST_BATCH = 4
@@ -32,7 +33,7 @@ def play_on_cores(
 ) -> Results:
     """As `Agent.play_on`, for a process that is ours."""
     count = min(cores, episodes, cores if device == "cpu" else _MOST_ON_A_GPU)
-    if count == 1:
+    if count == 1 or agent.spec.rows:
         return agent.play_on(config, episodes, seed=seed, greedy=greedy, device=device)
     if config.env != ENV_FN and ":" not in config.env and (registration := registration_of(config.env)):
         config = replace(config, code={**config.code, "env_spec": Portable("env_spec", registration)})
@@ -40,6 +41,8 @@ def play_on_cores(
         config=config,
         model=copy.deepcopy(agent.model).share_memory(),
         normalisers=copy.deepcopy(agent.normalisers).share_memory(),
+        spec=agent.spec,
+        opponent=agent.opponent,
         alone=agent.sample.alone,
         games=range(episodes),
         seed=seed,
@@ -88,6 +91,8 @@ class _Share:
     config: Settings
     model: Model
     normalisers: Normalisers
+    spec: TaskSpec
+    opponent: Contestant | None
     alone: bool  # whether the task allows only one instance in a process
     games: range
     seed: int
@@ -111,6 +116,8 @@ class _Player:
             share.config,
             share.model,
             share.normalisers,
+            spec=share.spec,
+            opponent=share.opponent,
             first=share.games.start,
             episodes=len(share.games),
             seed=share.seed,

@@ -53,6 +53,8 @@ class Results:
     def remarks(self) -> str:
         """Return what must follow the mean score in a sentence, so that it is not misread."""
         cost = "" if self.cost is None else f", cost {score_text(self.cost)}"
+        if {"won", "drawn", "lost"} <= (info := self.info).keys():
+            cost += f", {info['won']:.1%} won, {info['drawn']:.1%} drawn, {info['lost']:.1%} lost"
         return cost + (f", {self.unfinished} cut unfinished after {self._longest:,} steps" if self.unfinished else "")
 
     @property

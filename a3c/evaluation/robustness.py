@@ -52,7 +52,9 @@ class Point(NamedTuple):
 def measure(agents: Mapping[str, Agent], disturbance: Disturbance, play: Play) -> list[Point]:
     """Play the same episodes with every agent at every size."""
     for name, agent in agents.items():
-        if not agent.spec.controls:
+        if agent.spec.game or agent.spec.vector:
+            raise BadInput("disturbances go around a single environment, and not a vector environment or a game")
+        if agent.spec.choices or agent.spec.outputs:
             raise BadInput(f"disturbances are for agents with Box actions, and {name} has {agent.spec}")
     _refuse_other_tasks(agents, disturbance)
     played = [

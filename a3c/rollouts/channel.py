@@ -26,6 +26,7 @@ def record_type(spec: TaskSpec, *, steps: int, lanes: int, outputs: int, state_s
             ("rewards", np.float32, each),
             ("discounts", np.float32, each),
             ("carried", np.float32, each),
+            ("valid", np.bool_, each),
             ("frames", spec.dtype, (*each, *spec.frame_shape)),  # after each step
         ],
         align=True,

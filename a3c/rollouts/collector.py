@@ -13,10 +13,12 @@ from a3c.algorithms.algorithm import Algorithm
 from a3c.algorithms.masks import masked
 from a3c.algorithms.rollout import Experience
 from a3c.config import Settings
-from a3c.engines.engine import Player
+from a3c.engines.engine import Engine
 from a3c.models.normalisers import LIMIT, Moments, Normalisers, without_faults
 from a3c.rollouts.rewards import Freaks, RunningReturns, clipped, ends_return, learning_rewards
-from envs.lanes import Lanes, Step
+from envs.lanes import Lanes, Step, WaitingLanes
+
+_Finals = dict[tuple[int, int], np.ndarray]
 
 
 class Episode(NamedTuple):
@@ -34,8 +36,8 @@ class Report:
     moments: list[tuple[str, Moments]] = field(default_factory=list)  # for the normalisers, by name
 
 
-class _Decision(NamedTuple):
-    """What the networks made of one observation in each lane."""
+class Decision(NamedTuple):
+    """What the networks made of one observation in each lane, or of all those of a rollout."""
 
     outputs: np.ndarray
     target_outputs: np.ndarray  # the same, where no target network was asked
@@ -55,17 +57,18 @@ class Collector:
         self,
         config: Settings,
         lanes: Lanes,
-        engine: Player,
+        engine: Engine,
         normalisers: Normalisers,
         rng: np.random.Generator,
         *,
-        target: Player | None = None,
+        target: Engine | None = None,
         target_only_at_cuts: bool = False,
         beat: Callable[[], None] = lambda: None,
         after_step: Callable[[np.ndarray], None] | None = None,
     ) -> None:
         self._config = config
         self._lanes = lanes
+        self._waiting = lanes if isinstance(lanes, WaitingLanes) else None
         self._engine = engine
         self._normalisers = normalisers
         self._rng = rng
@@ -90,8 +93,9 @@ class Collector:
 
         latest = self._played.observations[-1]
         self._scores = np.array([lanes.reset(lane, latest[lane]) for lane in range(lanes.count)])
+        self.acted = np.ones(lanes.count, bool)  # the lanes whose action counted in the last step
         self._step_count = 0
-        self._episode_starts = [0] * lanes.count
+        self._episode_starts = np.zeros(lanes.count, int)  # by that count, less the steps that each lane has sat out
         self._returns = RunningReturns(config.gamma, lanes.count)
         self._freaks = Freaks(config)
         self._faults: dict[int, str] = {}
@@ -100,32 +104,49 @@ class Collector:
 
     def collect(self, algorithm: Algorithm) -> Rollout:
         """Play one rollout. The engine is left holding its pass, ready for `backward`."""
-        config, played = self._config, self._played
         began = perf_counter()
         preprocessed_before = self._lanes.preprocess_seconds
         self._faults = {}
         self._task_seconds = 0.0
         self._normalise = self._normalisers.observation_map()
+        rollout = self._play_rollout(algorithm)
+        self._count(rollout, perf_counter() - began, self._lanes.preprocess_seconds - preprocessed_before)
+        return rollout
+
+    def take_report(self) -> Report:
+        """Return what has been seen since the last call."""
+        report, self._report = self._report, Report()
+        return report
+
+    def _play_rollout(self, algorithm: Algorithm) -> Rollout:
+        t_max, played = self._config.t_max, self._played
         played.observations[0] = played.observations[-1]
         first_state = self._states[0].copy()
-        bootstraps = np.zeros((config.t_max, self._lanes.count), np.float32)
-        final_observations = {}
-        final_masks = {}
+        bootstraps = np.zeros((t_max, self._lanes.count), np.float32)
+        valid = np.ones(bootstraps.shape, bool)
+        final_observations, final_masks = {}, {}
 
-        decisions = [self._decide(algorithm, 0)]
-        for t in range(config.t_max):
-            step = self._play(decisions[t].actions, t + 1)
+        decisions = [self._decide_and_keep(algorithm, 0)]
+        for t, step in enumerate(self._steps[1:]):
+            self._play(decisions[t].actions, step)
+            valid[t] = self.acted
             ended = (step.terminated | step.truncated).nonzero()[0].tolist()
             if ended:
-                bootstraps[t] = self._values_where_truncated(algorithm, t + 1)
+                bootstraps[t] = self._values_where_truncated(algorithm, step, t + 1)
             for lane in ended:
                 final_observations[t, lane] = step.observations[lane].copy()
                 if self._lanes.masks is not None:
                     final_masks[t, lane] = self._lanes.masks[lane].copy()
                 self._restart(lane, step.observations[lane])
-            decisions.append(self._decide(algorithm, t + 1, at_cut=t + 1 == config.t_max))
+            decisions.append(self._decide_and_keep(algorithm, t + 1))
 
-        experience = Experience(
+        experience = self._experience(final_observations, final_masks, valid)
+        stacked = Decision(*map(np.array, zip(*decisions, strict=True)))
+        return self._assemble(algorithm, stacked, experience, bootstraps, first_state)
+
+    def _experience(self, final_observations: _Finals, final_masks: _Finals, valid: np.ndarray) -> Experience:
+        played = self._played
+        return Experience(
             observations=played.observations,
             rewards=played.rewards[1:],
             terminated=played.terminated[1:],
@@ -134,74 +155,83 @@ class Collector:
             final_observations=final_observations,
             masks=self._masks,
             final_masks=final_masks,
+            valid=None if valid.all() else valid,
         )
-        rollout = self._assemble(algorithm, decisions, experience, bootstraps, first_state)
-        self._count(experience, perf_counter() - began, self._lanes.preprocess_seconds - preprocessed_before)
-        return rollout
-
-    def take_report(self) -> Report:
-        """Return what has been seen since the last call."""
-        report, self._report = self._report, Report()
-        return report
 
     def _assemble(
         self,
         algorithm: Algorithm,
-        decisions: list[_Decision],
+        decisions: Decision,
         experience: Experience,
         bootstraps: np.ndarray,
         first_state: np.ndarray,
     ) -> Rollout:
         config = self._config
         # The last actions serve only as Sarsa's sample of its policy: the next rollout chooses with newer weights.
-        outputs, target_outputs, actions = map(np.array, zip(*decisions, strict=True))
+        outputs, target_outputs, actions = decisions
         values = algorithm.value(outputs=outputs, target_outputs=target_outputs, actions=actions)
         rewards = self._finite_rewards(experience)
+        if experience.valid is not None:
+            rewards = rewards * experience.valid  # what a step that is still open has earned
         episode_ends = experience.terminated | experience.truncated
         return_ends = episode_ends | ends_return(config, experience.terminated, experience.life_lost)
         if self._normalisers.returns:
             rewards = self._freaks.tamed(rewards, 1 / self._normalisers.reward_scale())
             self._report.counts["reward_outliers"] += self._freaks.count
-            np.copyto(experience.rewards, rewards, where=np.isfinite(experience.rewards))  # for a replay
-        self._measure_moments(rewards, episode_ends)
-        rewards = learning_rewards(config, rewards, self._normalisers).astype(np.float32)
+            is_tamed = np.isfinite(experience.rewards) & (rewards != 0)  # a step that is still open keeps its reward
+            np.copyto(experience.rewards, rewards, where=is_tamed)  # for a replay
+        self._measure_moments(rewards, episode_ends, experience.valid)
+        rewards = learning_rewards(config, rewards, self._normalisers).astype(np.float32) + config.gamma * bootstraps
+        if experience.valid is not None:
+            rewards = np.where(experience.valid, rewards, values[:-1])
+            return_ends, episode_ends = return_ends | ~experience.valid, episode_ends | ~experience.valid
         return Rollout(
             observations=self._inputs[:-1],
             bootstrap_observations=self._inputs[-1],
             state=first_state,
             outputs=outputs[:-1],
             actions=actions[:-1],
-            rewards=rewards + config.gamma * bootstraps,
+            rewards=rewards,
             discounts=~return_ends * np.float32(config.gamma),
             next_values=values[1:],
             carried=(~episode_ends).astype(np.float32),
             masks=None if self._masks is None else self._masks[:-1],
+            valid=experience.valid,
             faults=self._faults,
             experience=experience,
         )
 
-    def _decide(self, algorithm: Algorithm, row: int, *, at_cut: bool = False) -> _Decision:
+    def _decide_and_keep(self, algorithm: Algorithm, row: int) -> Decision:
+        if self._masks is not None:
+            self._masks[row] = self._lanes.masks
+        return self._decide(algorithm, self._played.observations[row], row, at_cut=row == self._config.t_max)
+
+    def _decide(self, algorithm: Algorithm, observations: np.ndarray, row: int, *, at_cut: bool = False) -> Decision:
+        """`row` is the step of the engine's pass."""
+        inputs = observations
         if not self._of_bytes:
-            observations, faulty = without_faults(self._played.observations[row])
-            self._inputs[row] = self._normalise(observations)
+            observations, faulty = without_faults(observations)
+            inputs = self._inputs[row]
+            inputs[...] = self._normalise(observations)
             for lane in faulty:
                 self._faults.setdefault(lane, "observation")
-        inputs = self._inputs[row]
         outputs, self._next_states[0] = self._engine.act(inputs, self._states[0], row)
         masks = self._lanes.masks
-        if self._masks is not None:
-            self._masks[row] = masks
         outputs = target_outputs = masked(outputs, masks)
         if self._target and (self._target_follows or at_cut):
             target_step = row if self._target_follows else 0
             target_outputs, self._next_states[1] = self._target.act(inputs, self._states[1], target_step)
             target_outputs = masked(target_outputs, masks)
-        return _Decision(outputs, target_outputs, algorithm.choose(outputs, self._rng))
+        return Decision(outputs, target_outputs, algorithm.choose(outputs, self._rng))
 
-    def _play(self, actions: np.ndarray, row: int) -> Step:
+    def _play(self, actions: np.ndarray, step: Step) -> None:
         self._beat()
-        self._states[:] = self._next_states
-        step = self._steps[row]
+        if self._waiting:
+            self.acted[:] = self._waiting.acting
+            np.copyto(self._states, self._next_states, where=self.acted[:, None])
+            self._episode_starts += ~self.acted
+        else:
+            self._states[:] = self._next_states
         began = perf_counter()
         self._lanes.step(actions, step)
         self._task_seconds += perf_counter() - began
@@ -209,21 +239,21 @@ class Collector:
             self._after_step(step.rewards)
         self._scores += step.rewards
         self._step_count += 1
-        return step
 
-    def _values_where_truncated(self, algorithm: Algorithm, row: int) -> np.ndarray | float:
+    def _values_where_truncated(self, algorithm: Algorithm, step: Step, row: int) -> np.ndarray:
         """A time limit is no final state, so value the last observation before a reset replaces it."""
-        step = self._steps[row]
         truncated = step.truncated & ~ends_return(self._config, step.terminated, step.life_lost)
         if not truncated.any():
-            return 0.0
-        decision = self._decide(algorithm, row, at_cut=True)
+            return np.zeros(len(truncated))
+        decision = self._decide(algorithm, step.observations, row, at_cut=True)
         return np.where(truncated, algorithm.value(**decision._asdict()), 0)
 
     def _restart(self, lane: int, observation: np.ndarray) -> None:
-        ending = self._lanes.ending(lane)
-        score = float(self._scores[lane]) if ending.score is None else ending.score
-        self._report.episodes.append(Episode(score, self._step_count - self._episode_starts[lane], ending.info))
+        info, score, length, counts = self._lanes.ending(lane)
+        if counts:
+            score = float(self._scores[lane]) if score is None else score
+            length = length or self._step_count - int(self._episode_starts[lane])
+            self._report.episodes.append(Episode(score, length, info))
         began = perf_counter()
         self._scores[lane] = self._lanes.reset(lane, observation)
         self._task_seconds += perf_counter() - began
@@ -237,21 +267,24 @@ class Collector:
             self._faults.setdefault(lane, "reward")
         return clipped(self._config, rewards.T)
 
-    def _measure_moments(self, rewards: np.ndarray, episode_ends: np.ndarray) -> None:
+    def _measure_moments(self, rewards: np.ndarray, episode_ends: np.ndarray, valid: np.ndarray | None) -> None:
         seen = {}
         if self._normalisers.observations:
             seen["observations"] = self._played.observations[:-1]
             if max(self._inputs.max(), -self._inputs.min()) >= LIMIT:  # else none can be a glitch
                 seen["observations"] = self._normalisers.without_glitches(seen["observations"])
         if self._normalisers.returns:
-            seen["returns"] = self._returns.follow(rewards, episode_ends)[..., None]
-        if not self._faults:
-            self._report.moments += [(name, Moments.of(values)) for name, values in seen.items()]
+            seen["returns"] = self._returns.follow(rewards, episode_ends, valid)[..., None]
+        if not self._faults and (valid is None or valid.any()):
+            self._report.moments += [
+                (name, Moments.of(values if valid is None else values[valid])) for name, values in seen.items()
+            ]
 
-    def _count(self, experience: Experience, seconds: float, preprocess_seconds: float) -> None:
+    def _count(self, rollout: Rollout, seconds: float, preprocess_seconds: float) -> None:
         counts = self._report.counts
-        counts["steps"] += experience.rewards.size
-        counts["rewards"] += np.count_nonzero(experience.rewards)
+        assert rollout.experience
+        counts["steps"] += rollout.steps
+        counts["rewards"] += np.count_nonzero(rollout.experience.rewards)
         counts["forward_seconds"] += seconds - self._task_seconds
         counts["preprocess_seconds"] += preprocess_seconds
         counts["emulator_seconds"] += self._task_seconds - preprocess_seconds

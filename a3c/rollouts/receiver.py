@@ -19,11 +19,12 @@ class Batch(NamedTuple):
     rewards: np.ndarray
     discounts: np.ndarray
     carried: np.ndarray
+    valid: np.ndarray
     state: np.ndarray  # [B, state_size]
     versions: np.ndarray  # [B]: the learner's count of updates in the weights that played
 
 
-_STEPS = ("outputs", "actions", "rewards", "discounts", "carried")
+_STEPS = ("outputs", "actions", "rewards", "discounts", "carried", "valid")
 
 
 class Receiver:

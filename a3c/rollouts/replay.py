@@ -71,16 +71,22 @@ class Replay:
         assert played is not None
         ends = played.terminated | played.life_lost if self._life_loss_ends_return else played.terminated
         masks = np.empty((len(ends) + 1, len(self._written), 0), bool) if played.masks is None else played.masks
+        valid = np.ones((len(ends) + 1, self.lanes), bool)
+        if played.valid is not None:
+            valid[:-1] = played.valid
+        valid[-1] = not self._spec.vector and not self._spec.game  # lanes that may wait show it only in their next step
         for (t, lane), reward in np.ndenumerate(played.rewards):
+            if not valid[t, lane]:
+                continue
             if not self._in_episode[lane]:
                 self._put(lane, _Seen(played.observations[t, lane], masks[t, lane]), depth=0)
             following = last = _Seen(played.observations[t + 1, lane], masks[t + 1, lane])
             if (t, lane) in played.final_observations:
                 last = _Seen(played.final_observations[t, lane], played.final_masks.get((t, lane), following.mask))
             self._add(lane, rollout.actions[t, lane], reward, bool(ends[t, lane]), last)
-            if last is not following:
+            self._in_episode[lane] = last is following or valid[t + 1, lane]
+            if last is not following and valid[t + 1, lane]:
                 self._put(lane, following, depth=0)
-            self._in_episode[lane] = True
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Transitions | None:
         """Draw uniformly from all lanes. Return None if there is next to nothing to draw."""

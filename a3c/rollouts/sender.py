@@ -22,6 +22,7 @@ class Sender:
         assert record is not None and rollout.bootstrap_observations is not None
         for name in ("state", "outputs", "actions", "rewards", "discounts", "carried"):
             record[name] = getattr(rollout, name)
+        record["valid"] = True if rollout.valid is None else rollout.valid
         # The learner has the first observation from the last rollout.
         record["frames"][:-1] = self._spec.newest_frame(rollout.observations[1:])
         record["frames"][-1] = self._spec.newest_frame(rollout.bootstrap_observations)

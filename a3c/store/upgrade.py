@@ -23,7 +23,13 @@ REMOVED_SETTINGS = {
     "algorithm_kwargs": "--algorithm-kwargs is gone: each field of a trainer's `Options` is a flag; see CHANGELOG.md",
 }
 # What the settings that were added since must be, for a run to go on as it did.
-_ADDED_IN_3 = {"anneal_over_time": False, "inputs_by_name": False, "cut_rare_rewards": True, "layer_norm": False}
+_ADDED_IN_3 = {
+    "anneal_over_time": False,
+    "inputs_by_name": False,
+    "cut_rare_rewards": True,
+    "layer_norm": False,
+    "opponent": "none",
+}
 _OPTIONS_ADDED_IN_3: dict[str, dict[str, Any]] = {
     "one-step-q": {"update_per": "lane"},
     "sarsa": {"update_per": "lane"},

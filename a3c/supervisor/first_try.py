@@ -16,7 +16,7 @@ from envs import TaskSpec
 
 def try_task(config: Settings, check_size: Callable[[TaskSpec], None] | None) -> Sample:
     """Only a task that twice brings its process down while a second instance is made counts as allowing just one."""
-    sample = partial(seeded_sample, config, check_size=check_size)
+    sample = partial(seeded_sample, config, check_size=check_size, rows=config.envs_per_worker)
     if config.workers == 0 or (config.protocol and not config.train_wrappers):
         tried = sample()
         go_home()

@@ -12,6 +12,8 @@ from typing import Any
 from a3c.config import ENV_FN, MODEL_FN, Settings
 from a3c.engines.choice import choose_engine
 from a3c.errors import BadInput
+from a3c.evaluation.matches import Contestant
+from a3c.evaluation.opponent import load_opponent
 from a3c.models.model import Model
 from a3c.models.normalisers import Normalisers
 from a3c.processes.child import Cluster
@@ -58,6 +60,7 @@ class Launch:
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
     cluster: Cluster | None
+    opponent: Contestant | None  # whom the evaluator plays
     replay_bytes: int  # of all the workers' replays, once they are full
 
     @property
@@ -109,11 +112,19 @@ def prepare(asked: Config, join_cluster: Callable[[str], Cluster] | None = None)
         config.trainer.check_budget(config)
     emulator = emulator_for(config, sample.spec, config.emulator)
     emulator_for(config, sample.spec, config.eval_emulator)  # only to refuse it early
+    opponent = load_opponent(config, sample)
     normalisers = make_normalisers(config, sample)
     machine = inspect_machine()
     address = config.values().get("ray")
     cluster = join_cluster(address) if address and join_cluster else None
-    fit = partial(make_plan, config, machine, cluster_cpus=cluster.cpus if cluster else None, one_lane=sample.alone)
+    fit = partial(
+        make_plan,
+        config,
+        machine,
+        cluster_cpus=cluster.cpus if cluster else None,
+        one_lane=sample.alone,
+        task=sample.spec,
+    )
     fit(least_footprint(config, sample.spec))  # only to refuse a huge network before it is made
     model = config.trainer.make_model(config, sample, normalisers)
     config.trainer.check_model(config, model)
@@ -165,6 +176,7 @@ def prepare(asked: Config, join_cluster: Callable[[str], Cluster] | None = None)
         notices=tuple(notices),
         warnings=tuple(warnings),
         cluster=cluster,
+        opponent=opponent,
         replay_bytes=replay_bytes,
     )
 
@@ -192,7 +204,7 @@ def _try_again(asked: Config, saved: Checkpoint) -> tuple[Settings, Sample]:
     if change := saved.registration_change(sample.registration):
         raise BadInput(f"{change}: go on with a3c.run, from a program that registers it as it was")
     saved.check_task(sample.spec)
-    return config, sample
+    return config, replace(sample, spec=replace(sample.spec, versus=saved.task.versus))
 
 
 def _refuse_what_cannot_start(config: Settings) -> None:
@@ -212,9 +224,10 @@ def _share(
     """Move all that is learnt to shared memory, with the checkpoint's values if the run goes on."""
     if saved:  # first, since a trainer may make copies of the model
         saved.restore(model, normalisers)
+    lanes = [count * sample.spec.seats for count in plan.lanes]
     try:
         normalisers.share_memory()
-        shared = config.trainer.share(config, sample.spec, model.share_memory(), plan.lanes)
+        shared = config.trainer.share(config, sample.spec, model.share_memory(), lanes)
     except RuntimeError as error:
         raise BadInput(f"cannot put the model in /dev/shm: make room there, and check `ulimit -f` ({error})") from None
     if saved:

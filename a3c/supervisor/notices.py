@@ -20,6 +20,8 @@ def notices_for(config: Settings, sample: Sample, engine: str, shared: SharedSta
         yield "the C preprocessing was not built, and NumPy's costs about as much as the emulator"
     if config.protocol and re.fullmatch(r".*(?<!noframeskip)(?<!deterministic)-v[04]", config.env.lower()):
         yield f"in Gymnasium {config.env} skips 2 to 4 frames at random; here it always skips 4"
+    if sample.notice:
+        yield sample.notice
     if sample.unused_mask:
         yield f"this task has a mask of legal actions in {sample.unused_mask}: --action-mask auto would obey it"
     if spec.is_image and not spec.atari and math.prod(spec.shape[:2]) > LARGE_FRAME:

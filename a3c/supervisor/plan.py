@@ -9,6 +9,7 @@ import psutil
 from a3c.config import Settings
 from a3c.errors import BadInput
 from a3c.supervisor.machine import Machine
+from envs import TaskSpec
 
 MOST_LANES = 16_384
 _MIB = 2**20
@@ -62,9 +63,24 @@ class Plan:
 
 
 def make_plan(
-    config: Settings, machine: Machine, footprint: Footprint, cluster_cpus: int | None = None, *, one_lane: bool = False
+    config: Settings,
+    machine: Machine,
+    footprint: Footprint,
+    cluster_cpus: int | None = None,
+    *,
+    one_lane: bool = False,
+    task: TaskSpec | None = None,
 ) -> Plan:
     """`one_lane` says that the task allows only one instance in a process."""
+    if task and task.rows:
+        if config.envs_per_worker not in (None, task.rows):
+            raise BadInput(
+                f"this vector environment always has {task.rows} rows: leave out --envs-per-worker, or let its "
+                "function take num_envs"
+            )
+        config = replace(config, envs_per_worker=task.rows)
+    if task and task.seats > 1:
+        footprint = replace(footprint, lane=task.seats * footprint.lane, channel=task.seats * footprint.channel)
     if one_lane:
         if (config.envs_per_worker or 1) > 1:
             raise BadInput("a second instance of this task cannot be made in one process: use --envs-per-worker 1")
@@ -78,7 +94,8 @@ def make_plan(
         cores = machine.usable_cores
         if has_learner and cores > 2:  # of two cores, the learner needs only part of one
             cores -= 1
-        wanted = min(cores, max(1, config.actor_learners // (config.envs_per_worker or 1)))
+        each = 1 if task and task.vector else config.envs_per_worker or 1  # a worker's rows step as one
+        wanted = min(cores, max(1, config.actor_learners // each))
         workers = next((n for n in range(wanted, 0, -1) if not _obstacles(config, machine, footprint, n)), 1)
         if workers < wanted:
             notices.append(f"using {workers} workers: {_obstacles(config, machine, footprint, wanted)[0]}")
@@ -87,7 +104,7 @@ def make_plan(
 
     lanes = _share_lanes(config, workers)
     is_the_recipes_least = config.least_lanes > 1 and set(lanes) == {config.least_lanes}
-    if sum(lanes) != config.actor_learners and not (has_learner or is_the_recipes_least):
+    if sum(lanes) != config.actor_learners and not (has_learner or is_the_recipes_least or (task and task.is_batch)):
         notices.append(
             f"the recipe is for {config.actor_learners} lanes in all; with {sum(lanes)} it may learn differently"
         )

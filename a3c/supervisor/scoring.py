@@ -89,6 +89,8 @@ class Scoring:
             config=self._config,
             snapshot=self._snapshot,
             normalisers=self._normalisers,
+            spec=self._launch.sample.spec,
+            opponent=self._launch.opponent,
             device=self._wanted_device,
             alone=self._launch.sample.alone,
             cpu_allowance=self._launch.plan.evaluator_cores,

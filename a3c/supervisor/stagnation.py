@@ -32,6 +32,7 @@ class Stagnation:
         # A warm start never played at random, and a log of means has lost the spread of the episodes that did.
         has_means = any("episodes" in row for row in rows)
         self._knows_random_play = not (config.init_from or has_means) and len(self._first) == wanted
+        self._knows_random_play &= not launch.sample.spec.versus  # in self-play, the rival learns just as fast
         self._goes_by_cost = launch.goes_by_cost
 
     def add_episode(self, score: float | None) -> None:

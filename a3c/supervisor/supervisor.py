@@ -255,6 +255,8 @@ class Supervisor:
 
     def _at_target(self) -> bool:
         target, scores = self._config.target_score, self._progress.recent_scores
+        if self._launch.sample.spec.versus:  # self-play's scores say nothing, so an evaluation must reach it
+            return target is not None and self._recorder.best is not None and self._recorder.best["mean"] >= target
         return target is not None and len(scores) == WINDOW and sum(scores) / WINDOW >= target
 
     def _timer(self, period: float | None) -> Callable[[], bool]:
@@ -280,6 +282,7 @@ class Supervisor:
             emulator=launch.emulator.name if launch.emulator else "ale",
             rank=rank,
             lanes=launch.plan.lanes,
+            spec=launch.sample.spec,
             cpus=launch.plan.pins[rank] if launch.plan.pins else (),
             first_step=self._first_step,
             attempt=attempt,

@@ -2,6 +2,7 @@
 
 import atexit
 import re
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -12,11 +13,14 @@ import gymnasium
 import numpy as np
 from ale_py.env import AtariEnv as RawAtariEnv
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 
 from a3c.config import ENV_FN, TaskSettings
 from a3c.config.literals import split_call
 from a3c.errors import BadInput
 from a3c.process_setup import go_home
+from a3c.tasks.functions import function_of, takes_rows
+from a3c.tasks.sources import is_single, refuse_stages, rows_of, seat_lanes, vector_lanes
 from a3c.tasks.stages import ResetOptions, add_stages, encoding_options
 from a3c.user_code import blame, refuse_hidden
 from envs import AtariEnv, TaskSpec
@@ -26,16 +30,18 @@ from envs.atari.frames import STACK
 from envs.atari.game import AtariGame
 from envs.atari.names import AtariProtocol
 from envs.atari.wrapped import Pipeline, ensure_pipeline
-from envs.gym_task import OLD_GYM_REMEDY, GymLanes, GymTask, make_gym_env
+from envs.gym_task import OLD_GYM_REMEDY, GymLanes, GymTask, load_registration, make_gym_env
 from envs.lanes import Lanes, TaskLanes
+from envs.tables import is_game
 from envs.task import Task
+from envs.vector_lanes import FirstRow
 
 _handed_out = weakref.WeakValueDictionary[int, gymnasium.Env]()
 _kept: dict[str, gymnasium.Env] = {}  # the one instance of a task that allows no second, by what names it
 
 
 class Built(NamedTuple):
-    base: gymnasium.Env  # as the id or the function gave it
+    base: Any  # as the id or the function gave it
     pipeline: Pipeline  # with all that the config adds, but for the wrappers of training
 
 
@@ -62,11 +68,17 @@ def make_lanes(
     beat: Callable[[], None] = lambda: None,
     *,
     training: bool = True,
+    spec: TaskSpec | None = None,
 ) -> Lanes:
-    """Make a lane for each random stream. `beat` is called after each, since a task may be slow to load."""
+    """Make an environment, a row or a game for each random stream. `spec` is what the first try found.
+
+    `beat` is called after each, since a task may be slow to load.
+    """
     protocol = None if training and config.train_wrappers else config.protocol
     if protocol and emulator == "builtin":
         return ConsoleLanes(protocol, rngs)
+    if spec and (spec.game or (spec.vector and (training or spec.rows))):
+        return _make_rows(config, rngs, beat, spec)
     tasks: list[Any] = []
     with ExitStack() as on_failure:
         for rng in rngs:
@@ -80,8 +92,28 @@ def make_lanes(
     return TaskLanes(tasks) if protocol else GymLanes(tasks)
 
 
-def make_env(config: TaskSettings, render_mode: str | None) -> gymnasium.Env:
-    """Make the task as evaluation plays it, behind Gymnasium's interface."""
+def _make_rows(
+    config: TaskSettings, rngs: Sequence[np.random.Generator], beat: Callable[[], None], spec: TaskSpec
+) -> Lanes:
+    envs = []
+    with ExitStack() as on_failure:
+        for _ in rngs if spec.game else [None]:
+            is_entry = spec.vector and not function_of(config)
+            envs.append(make_vector_of_id(config, len(rngs)) if is_entry else make_wrapped(config, rows=len(rngs)))
+            on_failure.callback(close_quietly, envs[-1])
+            beat()
+        lanes: Lanes
+        if spec.game:
+            lanes = seat_lanes(config, envs, rngs)
+            lanes.versus = spec.versus
+        else:
+            lanes = vector_lanes(config, envs[0], rngs[0])
+        on_failure.pop_all()
+    return lanes
+
+
+def make_env(config: TaskSettings, render_mode: str | None) -> Any:
+    """Make the task as evaluation plays it: a game as it is, and all else behind Gymnasium's interface."""
     return build(config, render_mode).pipeline.env
 
 
@@ -109,22 +141,53 @@ def build(config: TaskSettings, render_mode: str | None = None, emulator: str = 
     base = _KeptOpen(kept) if kept else make_base(config, render_mode)
     with ExitStack() as on_failure:
         on_failure.callback(close_quietly, base)
-        env = _wrapped(config, config.wrappers, base)
-        env = ResetOptions(env, config.reset_options) if config.reset_options else env
-        with blame(f"playing {config.env}"):
-            pipeline = ensure_pipeline(
-                env, config.atari_pipeline, noop_max=config.noop_max, max_frames=config.max_frames
-            )
-        built = Built(base, add_stages(pipeline, config))
+        built = Built(base, _pipeline_of(config, _wrapped(config, config.wrappers, base)))
         on_failure.pop_all()
     return built
 
 
-def make_base(config: TaskSettings, render_mode: str | None = None) -> gymnasium.Env:
+def _pipeline_of(config: TaskSettings, env: Any) -> Pipeline:
+    """A vector environment becomes its first row."""
+    if not is_single(env):
+        refuse_stages(config, env)
+        return Pipeline(env, []) if is_game(env) else add_stages(Pipeline(FirstRow(rows_of(config, env)), []), config)
+    env = ResetOptions(env, config.reset_options) if config.reset_options else env
+    with blame(f"playing {config.env}"):
+        pipeline = ensure_pipeline(env, config.atari_pipeline, noop_max=config.noop_max, max_frames=config.max_frames)
+    return add_stages(pipeline, config)
+
+
+def make_wrapped(config: TaskSettings, rows: int) -> Any:
+    base = make_base(config, rows=rows)
+    with ExitStack() as on_failure:
+        on_failure.callback(close_quietly, base)
+        env = _wrapped(config, config.wrappers, base)
+        on_failure.pop_all()
+    return env
+
+
+def make_vector_of_id(config: TaskSettings, rows: int) -> VectorEnv:
+    go_home()
+    env_id = config.code["env_spec"].load() if "env_spec" in config.code else config.env
+    with blame(f"making {config.env}"), warnings.catch_warnings(action="ignore"):  # of a mode, which we check ourselves
+        if isinstance(env_id, str):
+            load_registration(env_id)
+        return gymnasium.make_vec(env_id, rows, "vector_entry_point", **config.env_kwargs)
+
+
+def make_base(config: TaskSettings, render_mode: str | None = None, *, rows: int = 1) -> Any:
+    """`rows` goes to a function that takes `num_envs`."""
     go_home()
     options = config.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
     with blame("env_fn" if config.env == ENV_FN else f"making {config.env}"):
+        if takes_rows(config):
+            options["num_envs"] = rows
         env = _checked(_call_maker(config, options), config.env)
+    if isinstance(env, VectorEnv) and env.num_envs != options.get("num_envs", env.num_envs):
+        close_quietly(env)
+        raise BadInput(
+            f"{config.env.strip('<>')} was given num_envs={options['num_envs']}, but made {env.num_envs} rows"
+        )
     if _handed_out.get(id(env.unwrapped)) is env.unwrapped:
         raise SameEnvironment(
             f"{config.env.strip('<>')} gave the same environment twice, and every lane needs its own: make a new one "
@@ -165,8 +228,8 @@ def _name_of(config: TaskSettings) -> str:
 
 
 def _call_maker(config: TaskSettings, options: dict[str, Any]) -> object:
-    if config.env == ENV_FN:
-        return config.code["env_fn"].load()(**options)
+    if function := function_of(config):
+        return function(**options)
     if "env_spec" in config.code:
         return make_gym_env(config.code["env_spec"].load(), **options)
     if config.named_game:
@@ -196,13 +259,18 @@ def _wrapped(config: TaskSettings, wrappers: Sequence[str], env: gymnasium.Env) 
     return env
 
 
-def _checked(env: object, source: str) -> gymnasium.Env:
-    if not isinstance(env, gymnasium.Env):
+def _checked(env: Any, source: str) -> Any:
+    if is_game(env):
+        return env
+    if not isinstance(env, gymnasium.Env | VectorEnv):
         kind = f"{type(env).__module__}.{type(env).__name__}"
         is_old = any(parent.__module__.startswith("gym.") for parent in type(env).__mro__)
         remedy = f"; {OLD_GYM_REMEDY}" if is_old else ""
-        raise BadInput(f"{source.strip('<>')} must give one gymnasium.Env, not a {kind}{remedy}")
-    for space in ("observation_space", "action_space"):
+        raise BadInput(
+            f"{source.strip('<>')} must give a Gymnasium Env or VectorEnv or a PettingZoo game, not a {kind}{remedy}"
+        )
+    prefix = "single_" if isinstance(env, VectorEnv) else ""
+    for space in (f"{prefix}observation_space", f"{prefix}action_space"):
         found = getattr(env, space, None)
         if not isinstance(found, gymnasium.Space):
             remedy = f"; {OLD_GYM_REMEDY}" if type(found).__module__.startswith("gym.") else ""
@@ -210,6 +278,6 @@ def _checked(env: object, source: str) -> gymnasium.Env:
     return env
 
 
-def close_quietly(env: gymnasium.Env) -> None:
+def close_quietly(env: Any) -> None:
     with suppress(Exception):  # the first failure is the one to report
         env.close()

@@ -43,13 +43,18 @@ def encoding_options(config: TaskSettings) -> dict[str, Any]:
 
 
 def _with_keys(env: gymnasium.Env, config: TaskSettings) -> gymnasium.Env:
+    return wrappers.FilterObservation(env, kept_keys(env, config))
+
+
+def kept_keys(env: Any, config: TaskSettings) -> list[str]:
+    """Return the keys that `--observation-keys` names, and a mask's."""
     space = env.observation_space
     if not isinstance(space, spaces.Dict):
         raise BadInput(f"--observation-keys needs observations that are a Dict, but this task's are {space}")
     if unknown := [key for key in config.observation_keys if key not in space.spaces]:
         raise BadInput(f"the observations have no key {unknown[0]!r}; they have {', '.join(map(str, space.spaces))}")
     wanted = {*config.observation_keys, mask_key_of(env, config.action_mask)}
-    return wrappers.FilterObservation(env, [key for key in space.spaces if key in wanted])
+    return [key for key in space.spaces if key in wanted]
 
 
 class ResetOptions(gymnasium.Wrapper):
@@ -70,7 +75,7 @@ class _Repeat(gymnasium.Wrapper):
         super().__init__(env)
         self._times = times
         self._actions = Actions(env.action_space)
-        self._masks = MaskReader(env, action_mask if self._actions.choices else "off", self._actions.choices)
+        self._masks = MaskReader(env, action_mask, self._actions)
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
@@ -81,7 +86,7 @@ class _Repeat(gymnasium.Wrapper):
         total, cost = 0.0, None
         for _ in range(self._times):
             # A copy, since a task may scale its action in place.
-            observation, reward, terminated, truncated, info = self.env.step(copy.copy(action))
+            observation, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
             total += np.asarray(reward).item()
             cost = summed_cost(cost, info)
             if terminated or truncated or not self._allows(action, observation, info):

@@ -8,6 +8,8 @@ from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
 from a3c.trainers.trainer import Defaults
 
+_BATCH = {"steps": "10M", "least_lanes": 256, "update_per": "worker"}
+
 
 class A3C(ActorCriticTrainer):
     class Options(ActorCriticOptions):
@@ -39,6 +41,9 @@ class A3C(ActorCriticTrainer):
             "max_std": 0.8,  # noise that the bounds clip away only blurs the gradient
             "lr": 4e-4,
         },
+        "batch": _BATCH | {"t_max": 8, "lr": 2e-3},
+        "batch-continuous": _BATCH | {"lr": 1e-3},
+        "games": {"steps": "5M", "update_per": "worker"},
     }
 
     def __init__(self, context: Context) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from a3c.algorithms import ActorCritic
-from a3c.algorithms.distributions import Categorical, Distribution, Gaussian, MultiCategorical
+from a3c.algorithms.distributions import Categorical, Distribution, Gaussian, Mixed, MultiCategorical
 from a3c.config import Need, Settings, option
 from a3c.config.needs import BUILT_IN_MODEL, CONTINUOUS_ACTIONS
 from a3c.models.model import Model
@@ -105,7 +105,8 @@ class ActorCriticTrainer(Trainer):
 
 def make_policy(config: ActorCriticOptions, spec: TaskSpec) -> Distribution:
     if spec.controls:
-        return Gaussian(controls=spec.controls, min_std=config.min_std, max_std=config.max_std, bounds=spec.bounds)
+        gaussian = Gaussian(controls=spec.controls, min_std=config.min_std, max_std=config.max_std, bounds=spec.bounds)
+        return Mixed(MultiCategorical(spec.choices), gaussian) if spec.choices else gaussian
     return MultiCategorical(spec.choices) if len(spec.choices) > 1 else Categorical(spec.choices[0])
 
 

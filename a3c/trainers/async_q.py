@@ -7,6 +7,8 @@ of a target network.
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+
 from a3c.algorithms.q_learning import QLearning
 from a3c.config import option
 from a3c.trainers.context import Context
@@ -54,7 +56,7 @@ class OneStepQ(QTrainer):
         rollout = self.collector.collect(replace(self.algorithm, epsilon=epsilons))
         gradient = self.learner.gradient(self.algorithm.loss, rollout)
         counts = self.learner.apply(gradient, self.context.learning_rate())
-        return counts | {"epsilon": epsilons.sum() * len(rollout.actions)}
+        return counts | {"epsilon": rollout.total(np.broadcast_to(epsilons, rollout.rewards.shape))}
 
 
 class Sarsa(OneStepQ):

@@ -15,6 +15,7 @@ from a3c.models.normalisers import Normalisers
 from a3c.rollouts.channel import Channels
 from a3c.rollouts.collector import Collector
 from a3c.rollouts.replay import Replay
+from a3c.rollouts.turns import TurnCollector
 from a3c.trainers.extra_loss import ExtraLoss
 from a3c.trainers.learner import Learner
 from a3c.trainers.schedules import Position, lr_share
@@ -132,7 +133,7 @@ class Context(LearnerContext):
         after_step: Callable[[np.ndarray], None] | None = None,
     ) -> Collector:
         """Make what plays this worker's lanes. Its steps and episodes are reported without the trainer's help."""
-        collector = Collector(
+        collector = (TurnCollector if self.spec.game == "turns" else Collector)(
             self.config,
             self.lanes,
             engine,

@@ -75,7 +75,7 @@ class DoubleDQN(QTrainer):
         self.target.follow(steps)
         epsilons = self.exploration.epsilons(steps)
         played = self.collector.collect(replace(self.algorithm, epsilon=epsilons))
-        counts = {"epsilon": epsilons.sum() * len(played.actions)}
+        counts = {"epsilon": played.total(np.broadcast_to(epsilons, played.rewards.shape))}
 
         began = perf_counter()
         self.replay.store(played)

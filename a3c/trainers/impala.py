@@ -60,6 +60,7 @@ class ImpalaLearner:
             discounts=batch.discounts,
             next_values=outputs[1:, :, -1],
             carried=batch.carried,
+            valid=None if batch.valid.all() else batch.valid,
             masks=batch.outputs[..., :-1] != -np.inf if self.context.spec.masked else None,
         )
         gradient = self.learner.gradient(with_entropy_schedule(self.algorithm, self.context).loss, rollout)
@@ -122,6 +123,11 @@ class ImpalaActor(ActorCriticTrainer):
                 f"a run of {config.steps:,} steps would make no update, since the learner takes {batch:,} at a time: "
                 "raise --steps, or lower --batch-size or --t-max"
             )
+
+    @classmethod
+    def check_task(cls, config: Options, spec: TaskSpec) -> None:
+        if spec.game == "turns":
+            raise BadInput("impala's actors cannot send the steps of seats that take turns: use --algorithm a3c")
 
     @classmethod
     def share(cls, config: Options, spec: TaskSpec, model: Model, lanes: Sequence[int]) -> SharedState:

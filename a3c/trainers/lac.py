@@ -107,8 +107,11 @@ class LAC(SoftTrainer):
 
     def after_step(self, rewards: np.ndarray) -> None:
         lanes = self.context.lanes
-        reported = [cost_in(lanes.info(lane)) for lane in range(lanes.count)]
-        self._played_costs.append(self._costs.of(reported, rewards))
+        acted = np.flatnonzero(self.collector.acted)
+        costs = np.zeros(lanes.count)
+        if len(acted):
+            costs[acted] = self._costs.of([cost_in(lanes.info(lane)) for lane in acted.tolist()], rewards[acted])
+        self._played_costs.append(costs)
 
     def remember(self, played: Rollout) -> None:
         """The replay holds each cost as a negative reward."""

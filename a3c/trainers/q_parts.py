@@ -64,7 +64,7 @@ class QTrainer(Trainer):
 
     @classmethod
     def check_task(cls, config: QOptions, spec: TaskSpec) -> None:
-        if len(spec.choices) != 1:
+        if len(spec.choices) != 1 or spec.controls:
             kind = "continuous actions" if spec.controls else "actions of several parts"
             raise BadInput(
                 f"{config.algorithm} picks one action, but this task has {kind}: use --algorithm a3c, ppo or impala"

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from a3c.config.recipes import RECIPES
+from a3c.config.recipes import RECIPES, lineage
 from a3c.errors import BadInput
 from a3c.trainers import a3c, async_q, double_dqn, impala, lac, ppo, sac
 from a3c.trainers.trainer import CentralLearnerOptions, Trainer
@@ -49,10 +49,13 @@ def trainer_for(algorithm: str, code: Mapping[str, Portable]) -> type[Trainer]:
 @functools.cache
 def defaults_of(trainer: Any, recipe: str) -> Mapping[str, Any]:
     """Return every setting's default: as declared, then the recipe's, then those of the trainer's ancestry in turn."""
-    values = {name: option.default for name, option in trainer.Options.declared.items()} | RECIPES[recipe]
+    values = {name: option.default for name, option in trainer.Options.declared.items()}
+    for name in lineage(recipe):
+        values |= RECIPES[name]
     tables = [vars(ancestor).get("defaults", {}) for ancestor in reversed(trainer.__mro__)]
     for table in tables:
-        values |= table.get("all", {}) | table.get(recipe, {})
+        for name in ("all", *lineage(recipe)):
+            values |= table.get(name, {})
     parsed, problems = trainer.Options.read(values)
     problems += [f"there is no setting {name}" for name in values if name not in trainer.Options.declared]
     problems += [f"there is no recipe {name}" for table in tables for name in table if name not in (*RECIPES, "all")]

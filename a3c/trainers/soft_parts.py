@@ -12,6 +12,7 @@ from torch import Tensor
 from a3c.algorithms import Rollout
 from a3c.algorithms.squashed import SquashedGaussian
 from a3c.config import option
+from a3c.config.recipes import lineage
 from a3c.errors import BadInput
 from a3c.models.critics import Critics, Multiplier
 from a3c.models.model import Model
@@ -114,7 +115,7 @@ class SoftTrainer(Trainer):
 
         began, updates_before = perf_counter(), context.clock.updates()
         self._set_learning_rates()
-        self._updates_due += context.config.updates_per_step * played.rewards.size
+        self._updates_due += context.config.updates_per_step * played.steps
         while self._updates_due >= 1:
             self._updates_due -= 1
             if drawn := self.replay.sample((context.config.batch_size,), context.rng):
@@ -210,17 +211,19 @@ class SoftTrainer(Trainer):
     @classmethod
     def check_task(cls, config: SoftOptions, spec: TaskSpec) -> None:
         name = config.algorithm
-        if not spec.controls:
+        if spec.choices:
             able = "a3c, ppo or impala" if spec.action_shape else "a3c, ppo, impala or a Q method, such as n-step-q"
-            raise BadInput(f"{name} needs continuous actions, but this task's are discrete: use --algorithm {able}")
+            raise BadInput(f"{name} needs continuous actions, but this task has discrete ones: use --algorithm {able}")
         if unbounded := [index for index, bounds in enumerate(spec.bounds) if bounds != (-1, 1)]:
             raise BadInput(
                 f"{name} squashes its actions into their bounds, but this task's action {unbounded[0]} lacks one: "
                 "give the Box finite bounds, or use --algorithm a3c"
             )
+        if spec.game and cls.minimises_cost:
+            raise BadInput(f"{name} holds one agent to its cost, but this task has several: use --algorithm sac")
         if spec.is_image:
             raise BadInput(f"{name}'s critics take vectors, but this task shows images: use --algorithm a3c or ppo")
-        if config.recipe != "continuous":
+        if "continuous" not in lineage(config.recipe):
             raise BadInput(f"only the continuous recipe has defaults for {name}: leave out --recipe")
         if config.extra_loss:
             raise BadInput(f"--extra-loss takes rollouts, and {name} learns from single steps: override its `update`")

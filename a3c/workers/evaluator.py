@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from a3c.config import Settings
 from a3c.evaluation.games import play_games
+from a3c.evaluation.matches import Contestant
 from a3c.evaluation.results import Results
 from a3c.models.model import Model
 from a3c.models.normalisers import Normalisers
@@ -13,6 +14,7 @@ from a3c.processes.counters import Command
 from a3c.processes.role import Link
 from a3c.tasks.making import close_kept_task, keep_task
 from a3c.workers.devices import choose_device
+from envs import TaskSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,8 @@ class EvaluatorJob:
     config: Settings
     snapshot: Model
     normalisers: Normalisers  # also a snapshot
+    spec: TaskSpec
+    opponent: Contestant | None
     device: str
     alone: bool  # whether the task allows only one instance in a process
     cpu_allowance: float  # in cores, when it has no GPU
@@ -53,6 +57,8 @@ class Evaluator:
                 seed=int(commands[Command.EVALUATION_SEED]),
                 greedy=config.eval_greedy,
                 device=self._device,
+                spec=self._job.spec,
+                opponent=self._job.opponent,
                 beat=self._link.beat,
                 time_is_up=lambda: bool(commands[Command.TIME_IS_UP]),
             )

@@ -19,6 +19,7 @@ from a3c.store.replays import load_replay, save_replay
 from a3c.tasks.making import make_lanes
 from a3c.trainers import Context, Counts, SharedState
 from a3c.workers.clock import SharedClock
+from envs import TaskSpec
 from envs.lanes import Lanes
 
 
@@ -30,7 +31,8 @@ class WorkerJob:
     engine: str
     emulator: str
     rank: int
-    lanes: tuple[int, ...]  # of every worker
+    lanes: tuple[int, ...]  # the environments, rows or games of every worker
+    spec: TaskSpec | None = None  # as the first try found it
     cpus: tuple[int, ...] = ()  # to pin it to
     first_step: int  # the run's count when this launch began
     attempt: int = 0
@@ -56,7 +58,7 @@ class Worker:
         # A resumed or restarted worker must not replay the games of its predecessor.
         rng = stream(config.seed, Stream.WORKER, job.rank, job.attempt, job.first_step)
         seed_global_streams(rng)
-        lanes = make_lanes(config, rng.spawn(job.lanes[job.rank]), job.emulator, link.beat)
+        lanes = make_lanes(config, rng.spawn(job.lanes[job.rank]), job.emulator, link.beat, spec=job.spec)
         try:
             self._start_trainer(job, lanes, rng)
         except BaseException:
@@ -84,7 +86,7 @@ class Worker:
             normalisers=job.normalisers,
             rng=rng,
             rank=job.rank,
-            lane_counts=job.lanes,
+            lane_counts=tuple(count * lanes.spec.seats for count in job.lanes),
             beat=link.beat,
             trace_file=job.trace_file if traces else None,
         )

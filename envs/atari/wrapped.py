@@ -159,7 +159,7 @@ def _wrap_innermost(env: gymnasium.Env, wrap: Callable[[Any], gymnasium.Wrapper]
     *wrappers, game = layers_of(env)
     if not wrappers:
         return wrap(game)
-    wrappers[-1].env = wrap(game)  # type: ignore[attr-defined]
+    wrappers[-1].env = wrap(game)
     return env
 
 
