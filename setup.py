@@ -14,6 +14,7 @@ from setuptools.command.build_ext import build_ext
 FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden", "-Wall", "-Wno-psabi"]
 # Only these files may use the wider instructions: the module picks among them at run time.
 X86_FLAGS = {"avx2.c": ["-mavx2", "-mfma"], "avx512.c": ["-mavx512f", "-mavx512bw", "-mfma"]}
+ONLY_FOR = dict.fromkeys(X86_FLAGS, "__x86_64__") | {"neon.c": "__aarch64__"}
 INTERPRETER_FLAGS = ["-O2", "-g0", "-fno-tree-vectorize"]
 # Each of the interpreter's handlers must keep a jump of its own, for the processor to predict. clang needs no telling.
 GCC_INTERPRETER_FLAGS = ["-fno-gcse", "-fno-crossjumping"]
@@ -34,7 +35,7 @@ class BuildExtensions(build_ext):
             return [
                 compile_all([source], extra_postargs=extra_postargs + flags.get(Path(source).name, []), **options)[0]
                 for source in sources
-                if "__x86_64__" in macros or Path(source).name not in X86_FLAGS
+                if Path(source).name not in ONLY_FOR or ONLY_FOR[Path(source).name] in macros
             ]
 
         self.compiler.compile = compile_each

@@ -1,6 +1,7 @@
 """Choose the runs of instructions that get a handler of their own, and write the console's sequences.h.
 
-It plays every game at random, and then greedily takes the run that spares the most jumps between handlers.
+It plays every game at random, and then greedily takes the runs that spare the most jumps between handlers for their
+length. The time that the compiler takes grows with the instructions in all of them.
 """
 
 import argparse
@@ -13,11 +14,14 @@ import numpy as np
 
 import envs
 from envs.atari.console.lanes import ConsoleLanes
+from envs.atari.console.loading import core
 from envs.atari.names import AtariProtocol
 from envs.lanes import Step
 
-LONGEST = 4
-HEADER = "/* Written by benchmarks/console_sequences.py, best first. Any list would play the same games. */\n"
+LONGEST = 12  # as in handlers.h
+ROUNDS = 70
+HEADER = "/* Written by benchmarks/console_sequences.py. Any list in this order would play the same games. */\n"
+HEADER += "// clang-format off\n"
 TARGET = Path(envs.__file__).parent / "atari/console/core/sequences.h"
 
 
@@ -34,7 +38,7 @@ def straight_runs(game: str) -> Counter[tuple[str, ...]]:
         if t % 50 == 49:
             run: list[str] = []
             expected = None
-            for handler, address, length in without_loops(lanes.machines.core.trace_frame(0)):
+            for handler, address, length in without_loops(lanes.machines.core.trace_frame(lane=0)):
                 if address != expected or handler == "PLAINLY":
                     runs[tuple(run)] += 1
                     run = []
@@ -65,27 +69,37 @@ def pieces(run: tuple[str, ...], chosen: Container[tuple[str, ...]]) -> list[tup
     return found
 
 
-def choose(runs: Counter[tuple[str, ...]], count: int) -> list[tuple[str, ...]]:
-    chosen: dict[tuple[str, ...], None] = {}
-    while len(chosen) < count:
+def choose(runs: Counter[tuple[str, ...]], instructions: int) -> set[tuple[str, ...]]:
+    """Join the best pairs of neighbouring pieces, and drop those that longer ones have replaced."""
+    chosen: set[tuple[str, ...]] = set()
+    for _ in range(ROUNDS):
         gains: Counter[tuple[str, ...]] = Counter()
+        uses: Counter[tuple[str, ...]] = Counter()
         for run, times in runs.items():
             cut = pieces(run, chosen)
+            for piece in cut:
+                uses[piece] += times
             for first, second in pairwise(cut):
                 if len(first + second) <= LONGEST:
-                    gains[first + second] += times
-        chosen |= dict.fromkeys(sequence for sequence, _ in gains.most_common(1 + len(chosen) // 20))
-    return list(chosen)[:count]
+                    gains[first + second] += times / len(first + second)
+        best = gains.most_common(instructions // 150)
+        chosen = {sequence for sequence in chosen if uses[sequence] > best[-1][1]}
+        for sequence, _ in best:
+            if sum(map(len, chosen)) + len(sequence) <= instructions:
+                chosen.add(sequence)
+    return chosen
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=400)
+    parser.add_argument("--instructions", type=int, default=3000, help="in all sequences together")
     runs = sum(map(straight_runs, envs.builtin_games()), Counter[tuple[str, ...]]())
-    sequences = choose(runs, parser.parse_args().count)
-    TARGET.write_text(HEADER + "".join(f"SEQUENCE({' '.join(sequence)})\n" for sequence in sequences))
+    sequences = choose(runs, parser.parse_args().instructions)
+    in_order = sorted(sequences, key=lambda sequence: [core().HANDLERS.index(handler) for handler in sequence])
+    bodies = (" ".join(f"RUN({handler})" for handler in sequence) for sequence in in_order)
+    TARGET.write_text(HEADER + "".join(f"SEQUENCE({number}, {body})\n" for number, body in enumerate(bodies)))
     before = sum(len(run) * times for run, times in runs.items())
-    after = sum(len(pieces(run, set(sequences))) * times for run, times in runs.items())
+    after = sum(len(pieces(run, sequences)) * times for run, times in runs.items())
     print(f"{len(sequences)} sequences leave {after / before:.0%} of the jumps; now rebuild the extension")
 
 

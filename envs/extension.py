@@ -13,9 +13,8 @@ class StaleExtensionError(ImportError):
 
 
 def source_files(folder: Path) -> list[Path]:
-    """Return an extension's C files, with the headers that all share. One of its own hides a shared one, as in C."""
-    by_name = {path.name: path for path in [*_SHARED_HEADERS.glob("*.h"), *folder.glob("*.[ch]")]}
-    return [by_name[name] for name in sorted(by_name)]
+    """Return an extension's C files, with the headers that all share."""
+    return sorted([*_SHARED_HEADERS.glob("*.h"), *folder.glob("*.[ch]")], key=lambda path: path.name)
 
 
 def source_digest(folder: Path) -> str:

@@ -12,6 +12,8 @@ GAME_OVER = 0xA3
 PROGRAM = Game(md5="", actions=[0], rules={"reward": 0})
 WSYNC, VBLANK = 2, 1
 STORE_A, LOAD_RAM = 0x85, 0xA5
+TOP_OF_FRAME = [0xA9, 2, 0x85, 0, *[0x85, WSYNC] * 3, 0xA9, 0, 0x85, 0, 0xA2, 28, 0x85, WSYNC, 0xCA, 0xD0, 0xFB]
+BODY_ADDRESS = 0xF000 + len(TOP_OF_FRAME)
 
 
 def differences(ale, machines, lane=0):
@@ -25,8 +27,7 @@ def differences(ale, machines, lane=0):
 
 def cartridge(body):
     """A ROM that runs `body` in every frame, from the top of the screen."""
-    code = [0xA9, 2, 0x85, 0, *[0x85, WSYNC] * 3, 0xA9, 0, 0x85, 0, 0xA2, 28, 0x85, WSYNC, 0xCA, 0xD0, 0xFB]
-    code += [*body, 0xA9, 0, 0x85, GAME_OVER, 0x4C, 0x00, 0xF0]
+    code = [*TOP_OF_FRAME, *body, 0xA9, 0, 0x85, GAME_OVER, 0x4C, 0x00, 0xF0]
     assert len(code) < 0xFF0
     return bytes(code).ljust(0xFFC, b"\x00") + b"\x00\xf0\x00\xf0"
 
@@ -49,9 +50,9 @@ def run_on_both(rom, folder, frames, rng):
         ram = rng.integers(256, size=128, dtype=np.uint8)
         for index, value in enumerate(ram.tolist()):
             ale.setRAM(index, value)
-        machines.core.ram(0, ram.tobytes())
+        machines.set_ram(0, ram)
         ale.act(Action.NOOP)
-        machines.core.act(0, 0, 1)
+        machines.act(0, 0, 1)
     return []
 
 
@@ -71,7 +72,10 @@ def tia_program(rng, registers=None, writes=420):
             body += [0x29, 7, 0xAA, 0xCA, 0x10, 0xFD, LOAD_RAM, rng.integers(0x80, 0xE0).item()]  # count down
         elif kind < 0.6:
             body += [0x30, 0]  # a branch that takes one more cycle or not
-        body += [STORE_A, register]
+        if register > 4 and rng.random() < 0.05:  # a call to the next instruction, which pushes two writes at once
+            body += [0xA2, register, 0x9A, 0x20, *(BODY_ADDRESS + len(body) + 6).to_bytes(2, "little")]
+        else:
+            body += [STORE_A, register]
         if rng.random() < 0.08:
             body += [LOAD_RAM, rng.integers(16).item(), STORE_A, rng.integers(0xE0, 0x100).item()]
     return cartridge(body)

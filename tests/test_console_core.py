@@ -13,7 +13,6 @@ from envs.atari.console.games import palette, table
 from envs.atari.console.lanes import ConsoleLanes
 from envs.atari.console.loading import core
 from envs.atari.console.machines import Machines, checked_game
-from envs.atari.console.rules import Compiler
 from envs.atari.emulators import first_difference
 from envs.atari.names import AtariProtocol
 from envs.lanes import Step
@@ -21,7 +20,7 @@ from envs.lanes import Step
 ALEInterface.setLoggerMode(LoggerMode.Error)
 
 
-@pytest.mark.parametrize("video", core().VIDEOS.split())
+@pytest.mark.parametrize("video", core().VIDEOS)
 @pytest.mark.parametrize("seed", range(3))
 def test_random_pictures_are_ales(tmp_path, monkeypatch, video, seed):
     monkeypatch.setenv("A3C_KERNELS", video)
@@ -35,7 +34,7 @@ def test_random_arithmetic_is_ales(tmp_path, seed):
     assert run_on_both(cpu_program(rng, decimal=seed > 1), tmp_path, 150, rng) == []
 
 
-@pytest.mark.parametrize("video", core().VIDEOS.split())
+@pytest.mark.parametrize("video", core().VIDEOS)
 def test_the_preprocessing_is_ales_pipeline(monkeypatch, video):
     monkeypatch.setenv("A3C_KERNELS", video)
     assert first_difference(AtariProtocol("riverraid", max_frames=333), steps=200) is None
@@ -58,15 +57,15 @@ def assert_interpreters_agree(make, frames, rng, corrupt=0):
         buttons = int(rng.integers(32))
         stops = []
         for machines in twins:
-            machines.core.ram(0, ram.tobytes())
+            machines.set_ram(0, ram)
             try:
-                machines.core.hold(0, buttons, 1)
+                machines.hold(0, buttons, 1)
             except RuntimeError:  # a crash
-                machines.core.reset(0, 50)
+                machines.core.reset(lane=0)
                 stops.append(machines)
         assert len(stops) != 1, f"frame {frame}"
-        assert twins[0].core.ram(0) == twins[1].core.ram(0), f"frame {frame}"
-        assert twins[0].core.screen(0) == twins[1].core.screen(0), f"frame {frame}"
+        assert twins[0].core.ram(lane=0) == twins[1].core.ram(lane=0), f"frame {frame}"
+        assert twins[0].core.screen(lane=0) == twins[1].core.screen(lane=0), f"frame {frame}"
 
 
 @pytest.mark.parametrize("program", [tia_program, cpu_program])
@@ -108,14 +107,14 @@ def test_the_fast_interpreter_is_the_plain_one_in_games_with_corrupted_ram(name)
 )
 def test_formulas_by_hand(formula, expected):
     machines = program_machines(cartridge([]))
-    machines.core.ram(0, bytes([0x12, 0x34, 10, 72]).ljust(128, b"\0"))
-    assert machines.core.run_rules(0, Compiler().question(formula)) == expected
+    machines.set_ram(0, np.array([0x12, 0x34, 10, 72, *[0] * 124], np.uint8))
+    assert machines.value_of(0, formula) == expected
 
 
 @pytest.mark.parametrize("words", [[99], [0], [1, 16], [4, 128], [8], [0, 1] * 40, [0, 1] * 600])
 def test_an_unsound_program_is_refused(words):
     with pytest.raises(ValueError, match="not a sound program"):
-        program_machines(cartridge([])).core.run_rules(0, np.array(words, np.int32).tobytes())
+        program_machines(cartridge([])).core.run_rules(lane=0, rules=np.array(words, np.int32))
 
 
 @pytest.mark.parametrize(
@@ -123,12 +122,12 @@ def test_an_unsound_program_is_refused(words):
     [
         ({"actions": np.array([0, 6])}, "action 6 is not one of this game's 6"),
         ({"actions": np.array([-1, 0])}, "action -1"),
-        ({"actions": np.zeros(2)}, "actions must be"),
-        ({"actions": np.zeros(3, int)}, "actions must be"),
-        ({"observations": np.zeros((2, 84, 84, 8), np.uint8)[..., ::2]}, "observations must be a contiguous"),
-        ({"observations": np.zeros((1, 84, 84, 4), np.uint8)}, "observations must be"),
-        ({"rewards": np.zeros(2, np.float32)}, "rewards must be"),
-        ({"terminated": np.broadcast_to(False, 2)}, "terminated must be"),
+        ({"actions": np.zeros(2)}, "actions: .* wrong dtype"),
+        ({"actions": np.zeros(3, int)}, "actions: .* shape"),
+        ({"observations": np.zeros((2, 84, 84, 8), np.uint8)[..., ::2]}, "observations: .* not contiguous"),
+        ({"observations": np.zeros((1, 84, 84, 4), np.uint8)}, "observations: .* shape"),
+        ({"rewards": np.zeros(2, np.float32)}, "rewards: .* wrong dtype"),
+        ({"terminated": np.broadcast_to(False, 2)}, "terminated: .* read-only"),
     ],
 )
 def test_a_wrong_array_is_named_and_plays_nothing(wrong, message):
@@ -150,3 +149,20 @@ def test_what_the_console_cannot_play_is_refused():
         program_machines(cartridge([])).screen(1)
     with pytest.raises(TaskError, match="does not have tetris"):
         ConsoleLanes(AtariProtocol("tetris"), [np.random.default_rng(0)])
+
+
+@pytest.mark.parametrize("name", ["breakout", "montezuma_revenge"])
+def test_no_state_crashes_the_console(name):
+    """A checksum finds damage first. This is for what gets past it."""
+    lanes = ConsoleLanes(AtariProtocol(name), [np.random.default_rng(0)])
+    rng, step, refused = np.random.default_rng(0), Step.zeros(lanes.spec, 1), 0
+    sound = lanes.machines.core.save(lane=0)
+    for _ in range(400):
+        state = np.frombuffer(sound, np.uint8).copy()
+        state[rng.integers(1100, size=12)] = rng.choice([0, 1, 127, 128, 255], 12)  # the chips come first
+        try:
+            lanes.machines.core.restore(lane=0, state=state, with_sticky_stream=True)
+            lanes.step(np.zeros(1, int), step)
+        except (ValueError, RuntimeError):
+            refused += 1
+    assert 0 < refused < 400

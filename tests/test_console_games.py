@@ -42,7 +42,7 @@ def meddle(game, twins, rng):
     for address in rng.choice(addresses, rng.integers(1, 4)):
         ram[address - 0x80] = value
         ale.emulators[0].setRAM(int(address) - 0x80, int(value))
-    builtin.machines.core.ram(0, ram.tobytes())
+    builtin.machines.set_ram(0, ram)
 
 
 def play_both(game, habit, frames, seed=0):

@@ -107,13 +107,15 @@ def test_the_preprocessing_equals_numpy(seed):
     for _ in range(6):
         for slot in (0, 1):
             screen[rng.integers(height, size=9), rng.integers(160, size=9)] = rng.integers(256, size=9)
-            assert all(side.absorb(screen, pair[slot], dirty, known) for side, pair, dirty, _ in sides)
+            for side, pair, dirty, _ in sides:
+                assert side.absorb(screen=screen, kept=pair[slot], dirty=dirty, known=known)
         for side, pair, dirty, stack in sides:
-            side.push(*pair, grey, dirty, stack)
+            side.push(first=pair[0], last=pair[1], grey=grey, dirty=dirty, stack=stack)
         np.testing.assert_array_equal(sides[0][3], sides[1][3])
     screen[-1, -1] += 1
     known[screen[-1, -1]] = 0
-    assert not any(side.absorb(screen, pair[1], dirty, known) for side, pair, dirty, _ in sides)
+    for side, pair, dirty, _ in sides:
+        assert not side.absorb(screen=screen, kept=pair[1], dirty=dirty, known=known)
 
 
 class Spy:
@@ -180,5 +182,7 @@ def test_the_kernels_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
 def test_the_preprocessing_rejects_a_wrong_dtype_shape_or_stride():
     screen, dirty = np.zeros((210, 160), np.uint8), np.zeros(210, np.uint8)
     grey, stack = np.zeros((256, 256), np.uint8), np.zeros((84, 84, 4), np.uint8)
-    assert_rejects_wrong_arguments(frames.native.absorb, (screen, screen.copy(), dirty, np.ones(256, np.uint8)), {})
-    assert_rejects_wrong_arguments(frames.native.push, (screen, screen, grey, dirty, stack), {})
+    absorbed = {"screen": screen, "kept": screen.copy(), "dirty": dirty, "known": np.ones(256, np.uint8)}
+    pushed = {"first": screen, "last": screen, "grey": grey, "dirty": dirty, "stack": stack}
+    assert_rejects_wrong_arguments(frames.native.absorb, (), absorbed)
+    assert_rejects_wrong_arguments(frames.native.push, (), pushed)

@@ -75,8 +75,8 @@ def _builtin_step(protocol: AtariProtocol, seed: int) -> Callable[[int], None]:
     actions = [buttons_of(Action(number).name) for number in game.actions]
 
     def step(draw: int) -> None:
-        machines.core.act(0, actions[draw % len(actions)], protocol.frame_skip)
-        _, over, frames = machines.core.status(0)
+        machines.act(0, actions[draw % len(actions)], protocol.frame_skip)
+        _, over, frames = machines.status(0)
         if over or frames >= protocol.max_frames:
             machines.reset(0)
 

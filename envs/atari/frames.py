@@ -38,12 +38,12 @@ class FrameStack:
     def capture(self, slot: int) -> None:
         """Take the present screen as the first (0) or the last (1) of the two that are pooled."""
         self._ale.getScreen(self._screen)
-        if not self._absorb(self._screen, self._pair[slot], self._dirty, self._known):
+        if not self._absorb(screen=self._screen, kept=self._pair[slot], dirty=self._dirty, known=self._known):
             self._learn_colours()
 
     def push(self) -> None:
         """Append the two captured screens as one frame."""
-        self._push(*self._pair, self._grey, self._dirty, self.stack)
+        self._push(first=self._pair[0], last=self._pair[1], grey=self._grey, dirty=self._dirty, stack=self.stack)
 
     def restart(self) -> None:
         """Fill the stack with the present screen."""
@@ -64,7 +64,7 @@ class FrameStack:
         self._grey[np.ix_(known, known)] = luma(brighter)
 
 
-def absorb(screen: np.ndarray, kept: np.ndarray, dirty: np.ndarray, known: np.ndarray) -> bool:
+def absorb(*, screen: np.ndarray, kept: np.ndarray, dirty: np.ndarray, known: np.ndarray) -> bool:
     """Copy `screen` over `kept` and flag the rows that differ. Return whether every new pixel has a known colour."""
     changed = screen != kept
     dirty |= changed.any(axis=1)
@@ -72,7 +72,7 @@ def absorb(screen: np.ndarray, kept: np.ndarray, dirty: np.ndarray, known: np.nd
     return bool(known[screen[changed]].all())
 
 
-def push(first: np.ndarray, last: np.ndarray, grey: np.ndarray, dirty: np.ndarray, stack: np.ndarray) -> None:
+def push(*, first: np.ndarray, last: np.ndarray, grey: np.ndarray, dirty: np.ndarray, stack: np.ndarray) -> None:
     """Drop the stack's oldest frame and append resize(grey(max(first, last)))."""
     stack[..., :-1] = stack[..., 1:]
     stack[..., -1] = resize(grey.take(first.astype(np.uint16) << 8 | last))

@@ -15,6 +15,8 @@ from envs.atari.names import AtariProtocol, rom_path
 from envs.lanes import TaskLanes
 from envs.task import Outcome, TaskSpec
 
+RAM_SIZE = 128
+
 
 def load_emulator(protocol: AtariProtocol, seed: int) -> ALEInterface:
     """Return a bare emulator that advances one frame per `act`."""
@@ -30,11 +32,12 @@ def load_emulator(protocol: AtariProtocol, seed: int) -> ALEInterface:
 
 def atari_spec(protocol: AtariProtocol) -> TaskSpec:
     """Return a game's spec, but for its number of actions."""
+    observes_ram = protocol.obs_type == "ram"
     return TaskSpec(
-        shape=(SIZE, SIZE, STACK),
+        shape=(RAM_SIZE,) if observes_ram else (SIZE, SIZE, STACK),
         dtype="uint8",
         frame_skip=protocol.frame_skip,
-        stack=STACK,
+        stack=1 if observes_ram else STACK,
         atari=True,
         pipeline=str(protocol),
     )
@@ -59,9 +62,10 @@ class AtariGame:
         self.ale = load_emulator(protocol, seed=int(rng.integers(2**31)))
         self._rng = rng
         self._actions = self.ale.getLegalActionSet() if protocol.full_action_space else self.ale.getMinimalActionSet()
-        self._frames = FrameStack(self.ale)
+        self.action_names = [action.name for action in self._actions]
+        self._frames = FrameStack(self.ale) if protocol.obs_type == "frames" else None
         self._lives = 0
-        self.observation = self._frames.stack
+        self.observation = self._frames.stack if self._frames else np.zeros(RAM_SIZE, np.uint8)
         self.spec = replace(atari_spec(protocol), choices=(len(self._actions),))
         self.preprocess_seconds = 0.0
 
@@ -75,7 +79,10 @@ class AtariGame:
         # The console's own NOOP: two games have none in their minimal action set.
         reward = sum(self.ale.act(Action.NOOP) for _ in range(self._rng.integers(self.protocol.noop_max + 1)))
         self._lives = self.ale.lives()
-        self._frames.restart()
+        if self._frames:
+            self._frames.restart()
+        else:
+            self.ale.getRAM(self.observation)
         return float(reward)
 
     def step(self, action: Any) -> Outcome:
@@ -84,14 +91,18 @@ class AtariGame:
         reward = 0
         for _ in range(self.protocol.frame_skip - 1):
             reward += ale.act(button)
-        began = perf_counter()
-        frames.capture(0)
-        paused = perf_counter()
-        reward += ale.act(button)
-        resumed = perf_counter()
-        frames.capture(1)
-        frames.push()
-        self.preprocess_seconds += paused - began + perf_counter() - resumed
+        if frames:
+            began = perf_counter()
+            frames.capture(0)
+            paused = perf_counter()
+            reward += ale.act(button)
+            resumed = perf_counter()
+            frames.capture(1)
+            frames.push()
+            self.preprocess_seconds += paused - began + perf_counter() - resumed
+        else:
+            reward += ale.act(button)
+            ale.getRAM(self.observation)
 
         lives_before, self._lives = self._lives, ale.lives()
         terminated = ale.game_over(with_truncation=False)
@@ -106,6 +117,13 @@ class AleLanes(TaskLanes):
         self._games = [AtariGame(protocol, rng) for rng in rngs]
         super().__init__(self._games)
         self.emulators = [game.ale for game in self._games]
+        self.action_names = self._games[0].action_names
 
     def reseed(self, lane: int, rng: np.random.Generator) -> None:
         self._games[lane].reseed(rng)
+
+    def observe(self, lane: int, observation: np.ndarray) -> None:
+        observation[...] = self._games[lane].observation
+
+    def lives(self) -> np.ndarray:
+        return np.array([ale.lives() for ale in self.emulators])

@@ -37,6 +37,7 @@ class AtariProtocol:
     noop_max: int = 30  # a game starts with 0 to this many idle frames
     max_frames: int = 108_000  # a game is cut short here
     full_action_space: bool = False  # every legal action, instead of those that matter in this game
+    obs_type: str = "frames"  # or "ram": the console's 128 bytes
 
     def __post_init__(self) -> None:
         for name, least in (("frame_skip", 1), ("noop_max", 0), ("max_frames", 1)):

@@ -58,5 +58,5 @@ def palette() -> np.ndarray:
 
 
 @functools.cache
-def greys_of_maxima() -> bytes:
-    return luma(np.maximum(palette()[:, None], palette()[None])).astype(np.uint8).tobytes()
+def greys_of_maxima() -> np.ndarray:
+    return luma(np.maximum(palette()[:, None], palette()[None])).astype(np.uint8)

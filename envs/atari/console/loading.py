@@ -25,4 +25,4 @@ def core() -> ModuleType:
 def instruction_set() -> str:
     """AVX-512 gains the console next to nothing, so only `A3C_KERNELS=portable` changes this."""
     forced = os.environ.get("A3C_KERNELS", "").strip().lower()
-    return "portable" if forced == "portable" else core().VIDEOS.split()[0]
+    return "portable" if forced == "portable" else core().VIDEOS[0]

@@ -4,6 +4,7 @@ import functools
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from envs.atari.console.rules import Compiler
 from envs.atari.names import AtariProtocol, rom_path
 from envs.task import TaskError
 
-_SYSTEM_SEED = 4753849  # ale-py's `system_random_seed`, which fills the RAM and sets the timer at each reset
 _BOOT_FRAMES = 60
 _RESET_FRAMES = 4
 _MOST_PRESSES = 1000
@@ -30,11 +30,22 @@ def checked_game(name: str) -> tuple[Game, bytes]:
     return table()[name], rom
 
 
+class Status(NamedTuple):
+    lives: int
+    over: bool
+    frames: int  # of this episode
+
+
 class Machines:
-    """`core` runs their frames. Each lane must be switched on before it is reset."""
+    """`core` runs their frames. Each lane must be switched on before it is reset.
+
+    With `plainly` they use the plain interpreter and the plain TIA, and paint every frame.
+    """
 
     def __init__(self, game: Game, rom: bytes, protocol: AtariProtocol, lanes: int, *, plainly: bool = False) -> None:
         self._game = game
+        self.max_frames = protocol.max_frames
+        self.version = hashlib.sha256(f"{core().SOURCE_DIGEST} {game}".encode()).hexdigest()[:16]  # of its states
         compiler = Compiler()
         rules = _with_reward(game.rules)
         self._first_values = compiler.assignments(dict.fromkeys(["lives", *rules], 0) | dict(game.first))
@@ -51,55 +62,67 @@ class Machines:
             frame_skip=protocol.frame_skip,
             max_frames=protocol.max_frames,
             sticky_chance=float(np.float32(protocol.sticky_actions)),  # as ale-py keeps it
+            observes_ram=protocol.obs_type == "ram",
             video=instruction_set(),
             plainly=plainly,
         )
-        self._system_streams: dict[int, np.random.RandomState] = {}
 
     def switch_on(self, lane: int, seed: int) -> None:
         """Do what ale-py's `loadROM` does. The seed decides only the sticky actions."""
-        self.core.use_stream(lane, _mersenne_twister(seed))
-        stream = self._system_streams[lane] = np.random.RandomState(_SYSTEM_SEED)
-        self.core.ram(lane, stream.randint(2**32, size=128, dtype=np.uint32).astype(np.uint8).tobytes())
+        self.core.switch_on(lane=lane, seed=seed)
         # ale-py resets three times while it loads, and runs a second of the game to see which TV it is made for.
-        self._reset_machine(lane)
-        self._reset_machine(lane)
-        self.core.hold(lane, 0, _BOOT_FRAMES)
-        self._reset_machine(lane)
+        self.core.reset(lane=lane)
+        self.core.reset(lane=lane)
+        self.hold(lane, 0, _BOOT_FRAMES)
+        self.core.reset(lane=lane)
         self.reset(lane)
 
     def reset(self, lane: int) -> None:
         """Do what ale-py's `reset_game` does. The RAM survives it, so it cannot be replaced by a snapshot."""
-        self._reset_machine(lane)
-        self.core.hold(lane, 0, _BOOT_FRAMES)
+        self.core.reset(lane=lane)
+        self.hold(lane, 0, _BOOT_FRAMES)
         self._press(lane, "RESET")
-        self.core.run_rules(lane, self._first_values)
+        self.core.run_rules(lane=lane, rules=self._first_values)
         for step in self._game.mode:
             self._choose_mode(lane, **step)
         self._press(lane, "RESET")
         self._press(lane, self._game.start)
 
+    def hold(self, lane: int, buttons: int, frames: int, *, counted: bool = False) -> None:
+        """Run frames with these buttons down. They are the episode's only if they are `counted`."""
+        self.core.hold(lane=lane, buttons=buttons, frames=frames, counted=counted)
+
+    def act(self, lane: int, buttons: int, frames: int) -> float:
+        """Play frames as an agent does, and return their reward."""
+        return self.core.act(lane=lane, buttons=buttons, frames=frames)
+
+    def status(self, lane: int) -> Status:
+        return Status(*self.core.status(lane=lane))
+
+    def value_of(self, lane: int, formula: str) -> int:
+        return self.core.run_rules(lane=lane, rules=self._question(formula))
+
+    def set_ram(self, lane: int, ram: np.ndarray) -> None:
+        self.core.set_ram(lane=lane, ram=ram)
+
     def ram(self, lane: int) -> np.ndarray:
-        return np.frombuffer(self.core.ram(lane), np.uint8)
+        return np.frombuffer(self.core.ram(lane=lane), np.uint8)
 
     def screen(self, lane: int) -> np.ndarray:
         """Return palette indices [210, 160]."""
-        return np.frombuffer(self.core.screen(lane), np.uint8).reshape(210, 160)
+        return np.frombuffer(self.core.screen(lane=lane), np.uint8).reshape(210, 160)
 
     def picture(self, lane: int) -> np.ndarray:
         """Return RGB bytes [210, 160, 3]."""
         return palette()[self.screen(lane) // 2]
 
-    def _reset_machine(self, lane: int) -> None:
-        self.core.reset(lane, 25 + int(self._system_streams[lane].randint(2**32, dtype=np.uint32)) % 75)
-
     def _choose_mode(self, lane: int, press: str, until: str = "", until_change: str = "") -> None:
         if until_change:
-            until = f"{until_change} != {self.core.run_rules(lane, self._question(until_change))}"
+            until = f"{until_change} != {self.value_of(lane, until_change)}"
         if not until:
             return self._press(lane, press)
         for _ in range(_MOST_PRESSES):
-            if self.core.run_rules(lane, self._question(until)):
+            if self.value_of(lane, until):
                 return
             self._press(lane, press)
         raise TaskError(f"the game did not reach its mode, in which {until}")
@@ -109,22 +132,15 @@ class Machines:
             name, _, times = press.partition("*")
             frames = int(times or 1)
             if name == "RESET":
-                self.core.hold(lane, buttons_of(name), _RESET_FRAMES)
+                self.hold(lane, buttons_of(name), _RESET_FRAMES)
             elif name == "SELECT":
-                self.core.hold(lane, buttons_of(name), frames)
-                self.core.hold(lane, 0, 1, 1)  # ale-py counts this one frame towards the episode's limit
+                self.hold(lane, buttons_of(name), frames)
+                self.hold(lane, 0, 1, counted=True)  # ale-py counts this one frame towards the episode's limit
             elif name.startswith("act:"):
-                self.core.act(lane, buttons_of(name), frames)
+                self.act(lane, buttons_of(name), frames)
             else:
-                self.core.hold(lane, buttons_of(name), frames)
+                self.hold(lane, buttons_of(name), frames)
 
 
 def _with_reward(rules: Mapping[str, str | int]) -> dict[str, str | int]:
     return dict(rules) if "reward" in rules else {**rules, "reward": "score - old.score"}
-
-
-def _mersenne_twister(seed: int) -> np.random.MT19937:
-    """Return the generator that C++ makes of this seed, which NumPy's newer seeding would not."""
-    generator = np.random.MT19937()
-    generator.state = np.random.RandomState(seed).get_state(legacy=False)  # type: ignore[assignment]
-    return generator

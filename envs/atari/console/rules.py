@@ -36,14 +36,14 @@ class Compiler:
     def __init__(self) -> None:
         self._variables = list(_KNOWN_TO_C)
 
-    def assignments(self, formulas: Mapping[str, str | int]) -> bytes:
+    def assignments(self, formulas: Mapping[str, str | int]) -> np.ndarray:
         """Return a program that works out these variables in order."""
         words: list[str | int] = []
         for name, formula in formulas.items():
             words += [*self._words(_parse(str(formula))), "STORE", self._number(name)]
         return _encoded(words)
 
-    def question(self, formula: str) -> bytes:
+    def question(self, formula: str) -> np.ndarray:
         """Return a program for which `run_rules` gives this formula's value."""
         return _encoded([*self._words(_parse(formula)), "STORE", _LAST_VARIABLE])
 
@@ -95,6 +95,6 @@ def _parse(formula: str) -> ast.expr:
     return ast.parse(f"({formula})", mode="eval").body
 
 
-def _encoded(words: list[str | int]) -> bytes:
-    operations = core().RULE_OPERATIONS.split()
-    return np.array([operations.index(word) if isinstance(word, str) else word for word in words], np.int32).tobytes()
+def _encoded(words: list[str | int]) -> np.ndarray:
+    operations = core().RULE_OPERATIONS
+    return np.array([operations.index(word) if isinstance(word, str) else word for word in words], np.int32)

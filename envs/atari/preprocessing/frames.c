@@ -1,7 +1,5 @@
 /* Atari preprocessing from palette indices, redoing only the rows that changed. frames.py holds the NumPy twins. */
-#include <Python.h>
-#include <stdint.h>
-#include <string.h>
+#include "arguments.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "a pixel's four frames are shifted as one little-endian word"
@@ -41,7 +39,8 @@ static void push(const uint8_t *first, const uint8_t *last, const uint8_t *grey,
         const uint8_t *a = first + top * WIDTH, *b = last + top * WIDTH;
         uint16_t blended[WIDTH];
         for (int x = 0; x < WIDTH; x++)
-            blended[x] = (UNIT - down) * grey[a[x] * COLOURS + b[x]] + down * grey[a[x + WIDTH] * COLOURS + b[x + WIDTH]];
+            blended[x] =
+                (UNIT - down) * grey[a[x] * COLOURS + b[x]] + down * grey[a[x + WIDTH] * COLOURS + b[x + WIDTH]];
 #pragma GCC unroll 84
         for (int x = 0; x < SIZE; x++) {
             int left = centre(x, WIDTH) / UNIT, across = centre(x, WIDTH) % UNIT;
@@ -52,69 +51,46 @@ static void push(const uint8_t *first, const uint8_t *last, const uint8_t *grey,
     memset(dirty, 0, height);
 }
 
-typedef struct {
-    const char *name;
-    int written, rank;
-    Py_ssize_t shape[3];  // 0 stands for the screen's height
-} Argument;
-
-static void release(Py_buffer *views, int count) {
-    while (count--) PyBuffer_Release(&views[count]);
+static Arguments arguments_of(PyObject *keywords) {
+    return (Arguments){keywords, .size = {['w'] = WIDTH, ['c'] = COLOURS, ['s'] = SIZE, ['f'] = STACK}};
 }
 
-/* Borrow each argument's memory. Return the screen's height, or 0 with an exception set. */
-static int borrow(PyObject *const *args, Py_ssize_t given, const Argument *wanted, int count, Py_buffer *views) {
-    if (given != count) return PyErr_Format(PyExc_TypeError, "expected %d arrays, got %zd", count, given), 0;
-    Py_ssize_t height = 0;
-    for (int i = 0; i < count; i++) {
-        Py_buffer *view = &views[i];
-        if (PyObject_GetBuffer(args[i], view, PyBUF_RECORDS_RO) < 0) return release(views, i), 0;
-        int fits = strcmp(view->format, "B") == 0 && view->ndim == wanted[i].rank && PyBuffer_IsContiguous(view, 'C');
-        if (fits && i == 0) height = view->shape[0];
-        for (int axis = 0; fits && axis < view->ndim; axis++)
-            fits = view->shape[axis] == (wanted[i].shape[axis] ? wanted[i].shape[axis] : height);
-        if (!fits || height <= SIZE || height > 1024 || (wanted[i].written && view->readonly)) {
-            PyErr_Format(PyExc_ValueError, "%s must be a contiguous%s uint8 array of the documented shape",
-                         wanted[i].name, wanted[i].written ? ", writable" : "");
-            return release(views, i + 1), 0;
-        }
-    }
-    return (int)height;
+static PyObject *call_absorb(PyObject *module, PyObject *positional, PyObject *keywords) {
+    Arguments arguments = arguments_of(keywords);
+    const uint8_t *screen = read_array(&arguments, "screen", "b[h,w]");
+    uint8_t *kept = read_array(&arguments, "kept", "B[h,w]");
+    uint8_t *dirty = read_array(&arguments, "dirty", "B[h]");
+    const uint8_t *known = read_array(&arguments, "known", "b[c]");
+    PyObject *all_known = NULL;
+    if (all_read(&arguments, positional))
+        all_known = PyBool_FromLong(absorb(screen, kept, dirty, known, arguments.size['h']));
+    release(&arguments);
+    return all_known;
 }
 
-static PyObject *py_absorb(PyObject *self, PyObject *const *args, Py_ssize_t given) {
-    static const Argument wanted[] = {
-        {"screen", 0, 2, {0, WIDTH}}, {"kept", 1, 2, {0, WIDTH}}, {"dirty", 1, 1, {0}}, {"known", 0, 1, {COLOURS}}};
-    Py_buffer v[4];
-    int height = borrow(args, given, wanted, 4, v);
-    if (!height) return NULL;
-    int all_known = absorb(v[0].buf, v[1].buf, v[2].buf, v[3].buf, height);
-    release(v, 4);
-    return PyBool_FromLong(all_known);
+static PyObject *call_push(PyObject *module, PyObject *positional, PyObject *keywords) {
+    Arguments arguments = arguments_of(keywords);
+    const uint8_t *first = read_array(&arguments, "first", "b[h,w]");
+    const uint8_t *last = read_array(&arguments, "last", "b[h,w]");
+    const uint8_t *grey = read_array(&arguments, "grey", "b[c,c]");
+    uint8_t *dirty = read_array(&arguments, "dirty", "B[h]");
+    uint8_t *stack = read_array(&arguments, "stack", "B[s,s,f]");
+    int height = arguments.size['h'];
+    int sound = all_read(&arguments, positional) && REQUIRE(height > SIZE && height <= 1024);
+    if (sound) push(first, last, grey, dirty, stack, height);
+    release(&arguments);
+    return sound ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *py_push(PyObject *self, PyObject *const *args, Py_ssize_t given) {
-    static const Argument wanted[] = {{"first", 0, 2, {0, WIDTH}},
-                                      {"last", 0, 2, {0, WIDTH}},
-                                      {"grey", 0, 2, {COLOURS, COLOURS}},
-                                      {"dirty", 1, 1, {0}},
-                                      {"stack", 1, 3, {SIZE, SIZE, STACK}}};
-    Py_buffer v[5];
-    int height = borrow(args, given, wanted, 5, v);
-    if (!height) return NULL;
-    push(v[0].buf, v[1].buf, v[2].buf, v[3].buf, v[4].buf, height);
-    release(v, 5);
-    return Py_NewRef(Py_None);
-}
-
-static PyMethodDef methods[] = {
-    {"absorb", (PyCFunction)(void (*)(void))py_absorb, METH_FASTCALL, "absorb(screen[h,160], kept[h,160], dirty[h], known[256])"},
-    {"push", (PyCFunction)(void (*)(void))py_push, METH_FASTCALL,
-     "push(first[h,160], last[h,160], grey[256,256], dirty[h], stack[84,84,4])"},
-    {0}};
+static PyMethodDef methods[] = {{"absorb", (PyCFunction)(void (*)(void))call_absorb, METH_VARARGS | METH_KEYWORDS,
+                                 "absorb(screen, kept, dirty, known)"},
+                                {"push", (PyCFunction)(void (*)(void))call_push, METH_VARARGS | METH_KEYWORDS,
+                                 "push(first, last, grey, dirty, stack)"},
+                                {0}};
 
 PyMODINIT_FUNC PyInit__frames(void) {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "envs.atari._frames", .m_size = -1, .m_methods = methods};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "envs.atari._frames", .m_size = -1,
+                                     .m_methods = methods};
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddStringConstant(module, "SOURCE_DIGEST", SOURCE_DIGEST) < 0) Py_CLEAR(module);
     return module;

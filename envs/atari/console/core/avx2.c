@@ -1,7 +1,7 @@
 /* The TIA and the preprocessing for AVX2. portable.c says what each function does. */
 #include <immintrin.h>
 
-#include "machine.h"
+#include "video.h"
 
 ALWAYS_INLINE bool any(Mask mask) { return !_mm256_testz_si256((__m256i)mask, (__m256i)mask); }
 ALWAYS_INLINE Mask where_set(Mask bits) { return ~(Mask)_mm256_cmpeq_epi8((__m256i)bits, _mm256_setzero_si256()); }
@@ -10,13 +10,24 @@ ALWAYS_INLINE Mask select_by_bit(Mask mask, int bit, Mask if_set, Mask otherwise
     return (Mask)_mm256_blendv_epi8((__m256i)otherwise, (__m256i)if_set, (__m256i)(mask << (7 - bit)));
 }
 
+ALWAYS_INLINE uint32_t differing_bytes(Mask one, Mask other) {
+    return ~_mm256_movemask_epi8(_mm256_cmpeq_epi8((__m256i)one, (__m256i)other));
+}
+
+ALWAYS_INLINE unsigned equal_writes(const Write *one, const Write *other) {
+    __m256i same =
+        _mm256_cmpeq_epi32(_mm256_loadu_si256((const __m256i *)one), _mm256_loadu_si256((const __m256i *)other));
+    return __builtin_ctz(~_mm256_movemask_ps((__m256)same));
+}
+
 /* The greys of 32 pixels. The two screens mostly agree, and then the 128 greys fit in eight shuffles. */
 ALWAYS_INLINE __m256i greys_of(const uint8_t *first, const uint8_t *last, const Greys *greys) {
     __m256i colours = _mm256_load_si256((const __m256i *)first);
     __m256i same = _mm256_cmpeq_epi8(colours, _mm256_load_si256((const __m256i *)last));
     __m256i low = _mm256_srli_epi16(colours, 1) & _mm256_set1_epi8(15), found[8];
     for (int i = 0; i < 8; i++)
-        found[i] = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)greys->alone + i)), low);
+        found[i] =
+            _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)greys->alone + i)), low);
     for (int bit = 5, left = 4; bit < 8; bit++, left /= 2)
         for (int i = 0; i < left; i++)
             found[i] = _mm256_blendv_epi8(found[2 * i], found[2 * i + 1], _mm256_slli_epi16(colours, 7 - bit));
@@ -33,7 +44,8 @@ ALWAYS_INLINE __m256i greys_of(const uint8_t *first, const uint8_t *last, const 
 }
 
 /* Here `blended` is signed, and less by 128 * UNIT, which suits the signed products. */
-ALWAYS_INLINE void blend_rows(const uint8_t *first, const uint8_t *last, int down, const Greys *greys, uint16_t *blended) {
+ALWAYS_INLINE void blend_rows(const uint8_t *first, const uint8_t *last, int down, const Greys *greys,
+                              uint16_t *blended) {
     __m256i weights = _mm256_set1_epi16(down << 8 | (UNIT - down)), middle = _mm256_set1_epi8(-128);
     for (int x = 0; x < WIDTH; x += 32) {
         __m256i upper = greys_of(first + x, last + x, greys) ^ middle;
@@ -64,9 +76,9 @@ ALWAYS_INLINE void shrink_row(const uint16_t *blended, uint32_t *pixels) {
 }
 
 #include "frames.h"
-#include "tia.h"
+#include "replay.h"
 
-static void prepare_with_weights(void) {
+static void prepare(void) {
     for (int x = 0; x < SIZE; x++) {
         int left = centre(x, WIDTH) / UNIT - centre(x / 4 * 4, WIDTH) / UNIT, across = centre(x, WIDTH) % UNIT;
         for (int side = 0; side < 2; side++) {
@@ -74,7 +86,7 @@ static void prepare_with_weights(void) {
             WEIGHTS[x / 8][2 * (x % 8) + side] = side ? across : UNIT - across;
         }
     }
-    prepare();
+    prepare_masks();
 }
 
-const Video avx2_video = {prepare_with_weights, replay, draw_until, push_frame};
+const Video avx2_video = {"avx2", prepare, replay, push_frame};

@@ -1,169 +1,201 @@
 /* Decode every byte of a view once, as if an instruction began there. */
 #include "handlers.h"
 #include "opcodes.h"
-#include "ports.h"
 
-#define AS_ENTRY(kind, operation, place) [operation][AT_##place] = operation##_##place,
-static const uint16_t HANDLER_FOR[ODD + 1][PLACE_COUNT + 1] = {HANDLERS(AS_ENTRY)};  // PLAINLY where there is none
+// clang-format off
+#define AS_ENTRY(operation, place) [operation][AT_##place] = operation##_##place,
+static const uint16_t HANDLER_FOR[ODD + 1][ELSEWHERE + 1] = {HANDLERS(AS_ENTRY)};  // PLAINLY where there is none
 
-#define SEQUENCE(instructions) {instructions},
-#define READ(operation, place) operation##_##place,
-#define WRITE READ
-#define MODIFY READ
-#define BRANCH READ
-#define OTHER READ
-static const uint16_t SEQUENCES[][LONGEST_SEQUENCE] = {
+#define SEQUENCE(number, instructions) {instructions},
+#define RUN(handler) handler,
+static const uint16_t SEQUENCES[][LONGEST_SEQUENCE + 1] = {  // in the order of their handlers' numbers; PLAINLY ends each
 #include "sequences.h"
 };
+// clang-format on
 
+/* An instruction that is being decoded. */
 typedef struct {
     const View *view;
     const Cartridge *cartridge;
-} Source;
-
-typedef struct {
-    Handler handler;
+    unsigned at;  // its address
+    Opcode opcode;
+    unsigned operand;  // the bytes after the opcode
     int length;
+    Handler handler;
     Decoded decoded;
 } Instruction;
 
-static bool is_ram(unsigned address) { return (address & 0x1280) == 0x80; }
-static bool is_tia(unsigned address) { return !(address & 0x1080); }
-
 /* Whether these bytes lie in one bank of the cartridge, and reading them switches nothing. */
-static bool is_plain_rom(Source source, unsigned address, int count) {
-    unsigned first = address & 0xFFF, last = first + count - 1;
-    bool clear = last < source.cartridge->first_hotspot || first > source.cartridge->last_hotspot;
-    return address & 0x1000 && last <= 0xFFF && clear;
+static bool is_plain_rom(const Cartridge *cartridge, unsigned address, int count) {
+    unsigned first = address % BANK_SIZE;
+    unsigned last = first + count - 1;
+    bool clear = last < cartridge->first_hotspot || first > cartridge->last_hotspot;
+    return is_cartridge(address) && last < BANK_SIZE && clear;
 }
 
-/* The branch that follows an instruction and goes back to it, or NOP if there is none. */
-static Operation branch_back(Source source, unsigned at, int length, Decoded *decoded) {
-    if (!is_plain_rom(source, at, length + 2)) return NOP;
-    const uint8_t *branch = source.view->bytes + (at & source.view->mask) + length;
-    if (OPCODES[branch[0]].mode != REL || (int8_t)branch[1] != -length - 2) return NOP;
-    decoded->detail = (at ^ (at + length + 2)) & 0xFF00 ? 4 : 3;  // the branch's cycles
-    return OPCODES[branch[0]].operation;
+static int cycles_of_taken_branch(unsigned following, unsigned target) { return (following ^ target) & 0xFF00 ? 4 : 3; }
+
+typedef struct {
+    Operation operation;  // NOP if there is none
+    int cycles;
+} BranchBack;
+
+/* The branch that follows an instruction and goes back to it. */
+static BranchBack branch_back(const Instruction *it) {
+    if (!is_plain_rom(it->cartridge, it->at, it->length + 2)) return (BranchBack){NOP};
+    const uint8_t *branch = it->view->bytes + (it->at & it->view->mask) + it->length;
+    if (OPCODES[branch[0]].mode != REL || (int8_t)branch[1] != -it->length - 2) return (BranchBack){NOP};
+    return (BranchBack){OPCODES[branch[0]].operation, cycles_of_taken_branch(it->at + it->length + 2, it->at)};
 }
 
-static Place place_in_riot(Source source, unsigned at, Operation operation, unsigned address, Decoded *decoded) {
-    if (operation >= (Operation)FIRST_WRITER || !(address & 4)) return ELSEWHERE;
-    Operation branch = branch_back(source, at, 3, decoded);
-    bool is_flag = address & 1, loads = operation <= LDY;
-    decoded->operand = is_flag;
-    // While the count is positive these loops only wait, if it is also below 128; the handler checks that.
-    if ((loads || operation == BIT) && branch == BPL) return AT_WAIT;
-    if (loads && branch == (is_flag ? BEQ : BNE)) return AT_WAIT;
-    return is_flag ? AT_TIMER_FLAG : AT_TIMER;
+static Place wait_while(Instruction *it, int least, int most) {
+    it->decoded.wait.reads_flag = it->operand & SELECTS_FLAG;
+    it->decoded.wait.least = least;
+    it->decoded.wait.most = most;
+    it->decoded.wait.cycles = 4 + branch_back(it).cycles;
+    return AT_WAIT;
 }
 
-static Place known_place(Source source, unsigned at, Opcode opcode, Decoded *decoded) {
-    unsigned address = decoded->operand;
-    bool absolute = opcode.mode == ABS;
+static Place place_in_riot(Instruction *it) {
+    Operation operation = it->opcode.operation;
+    if (operation >= FIRST_WRITER || !(it->operand & SELECTS_TIMER)) return ELSEWHERE;
+    Operation branch = branch_back(it).operation;
+    bool loads = operation <= LDY;
+    bool sets_sign = loads || operation == BIT;
+    if (it->operand & SELECTS_FLAG)
+        return (sets_sign && branch == BPL) || (loads && branch == BEQ) ? wait_while(it, 1, 0xFF) : AT_TIMER_FLAG;
+    if (loads && branch == BNE) return wait_while(it, 1, 0xFF);
+    if (sets_sign && branch == BPL) return wait_while(it, 1, 0x7F);
+    if (sets_sign && branch == BMI) return wait_while(it, 0x80, 0xFF);
+    return AT_TIMER;
+}
+
+static Place place_in_tia(Instruction *it) {
+    bool absolute = it->opcode.mode == ABS;
+    if (it->opcode.operation < FIRST_WRITER) {
+        it->decoded.tia_read.address = it->operand & TIA_READ_LINES;
+        it->decoded.tia_read.undriven = it->operand & UNDRIVEN_LINES;
+        return absolute ? ELSEWHERE : it->decoded.tia_read.address < INPT0 ? AT_COLLISION : AT_INPUT;
+    }
+    int address = it->operand & TIA_WRITE_LINES;
+    if (address < WSYNC) return ELSEWHERE;
+    it->decoded.tia_write.address = address;
+    it->decoded.tia_write.entry = write_of(0, address, 0);
+    if (acts_on_repeat(address)) return absolute ? AT_STROBE_ABS : AT_STROBE;
+    if (is_drawn(address)) return absolute ? AT_TIA_ABS : AT_TIA;
+    return absolute ? ELSEWHERE : address == WSYNC ? AT_SYNC : AT_SOUND;
+}
+
+/* The operand is the address itself. */
+static Place known_place(Instruction *it) {
+    unsigned address = it->operand;
     if (is_ram(address)) {
-        decoded->operand &= 0x7F;
-        return absolute ? AT_RAM_ABS : AT_RAM;
+        it->decoded.address = address & RAM_MASK;
+        return it->opcode.mode == ABS ? AT_RAM_ABS : AT_RAM;
     }
-    if (is_plain_rom(source, address, 1)) {
-        decoded->operand = source.view->bytes[address & source.view->mask];
-        return AT_ROM;
-    }
-    if (address & 0x1000) return ELSEWHERE;
-    if (!is_tia(address)) return place_in_riot(source, at, opcode.operation, address, decoded);
-    if (opcode.operation < FIRST_WRITER) {
-        decoded->operand &= 0xF;
-        decoded->detail = address & 0x3F;  // what is left on the bus
-        return absolute ? ELSEWHERE : decoded->operand < INPT0 ? AT_COLLISION : AT_INPUT;
-    }
-    decoded->operand &= 0x3F;
-    decoded->detail = acts_on_repeat(decoded->operand);
-    if (decoded->operand > WSYNC) return absolute ? AT_TIA_ABS : AT_TIA;
-    return decoded->operand == WSYNC && !absolute ? AT_SYNC : ELSEWHERE;
+    if (!is_cartridge(address)) return is_tia(address) ? place_in_tia(it) : place_in_riot(it);
+    it->decoded.constant = it->view->bytes[address & it->view->mask];
+    return is_plain_rom(it->cartridge, address, 1) ? AT_ROM : ELSEWHERE;
 }
 
-static Place place_of(Source source, unsigned at, Opcode opcode, Decoded *decoded) {
-    unsigned address = decoded->operand;
-    switch (opcode.mode) {
-    case IMP:
-        if (opcode.operation != DEX && opcode.operation != DEY) return AT_NONE;
-        Operation branch = branch_back(source, at, 1, decoded);
-        return branch == BNE ? AT_LOOP_NE : branch == BPL ? AT_LOOP_PL : AT_NONE;
-    case IMM:
-        return opcode.operation == SBC && address && branch_back(source, at, 2, decoded) == BCS ? AT_LOOP_CS : AT_CONSTANT;
-    case REL: {
-        unsigned following = at + 2, target = following + (int8_t)address;
-        decoded->detail = (int8_t)address + 2;
-        decoded->operand = (target ^ following) & 0xFF00 ? 4 : 3;  // its cycles when it is taken
-        return (target ^ at) & ~0xFFF ? ELSEWHERE : AT_NONE;
-    }
+static Place indexed_place(Instruction *it) {
+    bool by_x = it->opcode.mode == ABX;
+    if (it->operand < 0x100) return by_x ? AT_LOW_ABS_X : AT_LOW_ABS_Y;
+    if (!is_cartridge(it->operand)) return ELSEWHERE;
+    it->decoded.table.start = it->operand & it->view->mask;
+    it->decoded.table.in_page = it->operand;
+    it->decoded.table.room = (int)it->cartridge->first_hotspot - (int)(it->operand % BANK_SIZE);
+    return by_x ? AT_ROM_X : AT_ROM_Y;
+}
+
+/* An instruction with no address may be the body of a loop. */
+static Place place_of_loop_or(Instruction *it, Place otherwise) {
+    Operation operation = it->opcode.operation;
+    BranchBack branch = branch_back(it);
+    bool counts = (operation == DEX || operation == DEY) && (branch.operation == BNE || branch.operation == BPL);
+    bool divides = operation == SBC && it->operand && branch.operation == BCS;
+    if (!counts && !divides) return otherwise;
+    it->decoded.loop.subtrahend = it->operand;
+    it->decoded.loop.cycles = 2 + branch.cycles;
+    return divides ? AT_LOOP_CS : branch.operation == BNE ? AT_LOOP_NE : AT_LOOP_PL;
+}
+
+static Place place_of_branch(Instruction *it) {
+    unsigned following = it->at + it->length;
+    unsigned target = following + (int8_t)it->operand;
+    it->decoded.branch.distance = target - it->at;
+    it->decoded.branch.ticks = ticks_of(cycles_of_taken_branch(following, target), 1);
+    return target / BANK_SIZE == it->at / BANK_SIZE ? AT_NONE : ELSEWHERE;
+}
+
+/* Return the place, and fill in the member of `decoded` that goes with it. */
+static Place place_of(Instruction *it) {
+    it->decoded.address = it->operand;
+    switch (it->opcode.mode) {
+    case IMP: return place_of_loop_or(it, AT_NONE);
+    case IMM: return place_of_loop_or(it, AT_CONSTANT);
+    case REL: return place_of_branch(it);
     case ZPX: return AT_LOW_X;
     case ZPY: return AT_LOW_Y;
     case ABX:
-    case ABY:
-        if (address < 0x100) return opcode.mode == ABX ? AT_LOW_ABS_X : AT_LOW_ABS_Y;
-        if (!(address & 0x1000)) return ELSEWHERE;
-        // The handler takes the indices that stay below the hotspots and within the bank.
-        decoded->detail = (int)source.cartridge->first_hotspot - (int)(address & 0xFFF);
-        decoded->operand &= source.view->mask;
-        return opcode.mode == ABX ? AT_ROM_X : AT_ROM_Y;
+    case ABY: return indexed_place(it);
+    case IZX: return AT_POINTER_X;
     case IND:
     case IZY:
-        decoded->operand &= 0x7F;
-        return is_ram(address) && decoded->operand != 0x7F ? AT_POINTER : ELSEWHERE;
-    case IZX: return ELSEWHERE;
+        it->decoded.address = it->operand & RAM_MASK;
+        return is_ram(it->operand) && it->decoded.address != RAM_MASK ? AT_POINTER : ELSEWHERE;
     default:
-        if (opcode.operation == JMP || opcode.operation == JSR) return address & 0x1000 ? AT_NONE : ELSEWHERE;
-        return known_place(source, at, opcode, decoded);
+        if (it->opcode.operation != JMP && it->opcode.operation != JSR) return known_place(it);
+        return is_cartridge(it->operand) ? AT_NONE : ELSEWHERE;
     }
 }
 
-/* `at` is an index of the view. */
-static Instruction decode(Source source, unsigned at) {
-    Instruction instruction = {PLAINLY};
-    if (at > source.view->mask) return instruction;
-    const uint8_t *bytes = source.view->bytes + at;
-    if (source.view->mask < 0x1000) at |= 0x1000;
-    Opcode opcode = OPCODES[bytes[0]];
-    instruction.length = length_of(opcode.mode);
-    if (!is_plain_rom(source, at, instruction.length + 1)) return instruction;  // a pull also reads the next byte
-    instruction.decoded.operand = bytes[1] | (instruction.length == 3 ? bytes[2] << 8 : 0);
-    instruction.handler = HANDLER_FOR[opcode.operation][place_of(source, at, opcode, &instruction.decoded)];
-    return instruction;
+static Instruction decode(const View *view, const Cartridge *cartridge, unsigned index) {
+    Instruction it = {view, cartridge, .at = view->mask < A12 ? index | A12 : index, .handler = PLAINLY};
+    if (index > view->mask) return it;
+    const uint8_t *bytes = view->bytes + index;
+    it.opcode = OPCODES[bytes[0]];
+    it.length = length_of(it.opcode.mode);
+    if (!is_plain_rom(cartridge, it.at, it.length + 1)) return it;  // a pull also reads the next byte
+    it.operand = bytes[1] | (it.length == 3 ? bytes[2] << 8 : 0);
+    it.handler = HANDLER_FOR[it.opcode.operation][place_of(&it)];
+    return it;
 }
 
 /* The number of the longest sequence that begins here, or else that of this instruction's own handler. */
-static int best_handler(Source source, unsigned at) {
-    uint16_t run[LONGEST_SEQUENCE];
-    for (int i = 0; i < LONGEST_SEQUENCE; i++) {
-        Instruction instruction = decode(source, at);
-        run[i] = instruction.handler;
-        at += instruction.length;
-    }
-    int best = run[0], best_length = 1;
-    for (size_t number = 0; run[0] && number < sizeof SEQUENCES / sizeof *SEQUENCES; number++) {
-        int length = 0;
-        while (length < LONGEST_SEQUENCE && run[length] && SEQUENCES[number][length] == run[length]) length++;
-        if (length > best_length && (length == LONGEST_SEQUENCE || !SEQUENCES[number][length])) {
-            best = HANDLER_COUNT + number;
-            best_length = length;
-        }
+static int best_handler(const View *view, const uint16_t *handlers, unsigned index) {
+    int best = handlers[index];
+    size_t first = 0, end = sizeof SEQUENCES / sizeof *SEQUENCES;  // those that match so far
+    for (int length = 0; length < LONGEST_SEQUENCE && handlers[index] != PLAINLY; length++) {
+        int handler = handlers[index];
+        while (first < end && SEQUENCES[first][length] < handler) first++;
+        size_t matching = first;
+        while (matching < end && SEQUENCES[matching][length] == handler) matching++;
+        end = matching;
+        if (first == end) break;
+        if (SEQUENCES[first][length + 1] == PLAINLY) best = HANDLER_COUNT + first;
+        index += length_of(OPCODES[view->bytes[index]].mode);
     }
     return best;
 }
 
 void decode_view(View *view, const Cartridge *cartridge) {
-    Source source = {view, cartridge};
-    const int32_t *offsets = handler_offsets();
-    for (unsigned at = 0; at <= view->mask + 1; at++) {
-        view->code[at] = decode(source, at).decoded;
-        view->code[at].handler = offsets[best_handler(source, at)];
+    uint16_t handlers[LARGEST_VIEW + 1];
+    for (unsigned index = 0; index <= view->mask + 1; index++) {
+        Instruction it = decode(view, cartridge, index);
+        view->code[index] = it.decoded;
+        handlers[index] = it.handler;
     }
+    const void *const *addresses = handler_addresses();
+    for (unsigned index = 0; index <= view->mask + 1; index++)
+        view->code[index].handler = addresses[best_handler(view, handlers, index)];
 }
 
-#define AS_NAME(kind, operation, place) #kind "(" #operation ", " #place ")",
-const char *handler_name(const Machine *m, int *length) {
-    static const char *const NAMES[] = {"PLAINLY", HANDLERS(AS_NAME)};
-    Instruction instruction = decode((Source){m->view, m->cartridge}, m->cpu.pc & m->view->mask);
-    *length = instruction.length;
-    return NAMES[m->cpu.pc & 0x1000 ? instruction.handler : PLAINLY];
+#define AS_NAME(operation, place) #operation "_" #place,
+const char *const HANDLER_NAMES[HANDLER_COUNT] = {"PLAINLY", HANDLERS(AS_NAME)};
+
+Handler next_handler(const Machine *m, int *length) {
+    Instruction it = decode(m->wiring.view, m->wiring.cartridge, m->cpu.pc & m->wiring.view->mask);
+    *length = it.length;
+    return is_cartridge(m->cpu.pc) ? it.handler : PLAINLY;
 }

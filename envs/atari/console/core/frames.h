@@ -3,7 +3,8 @@
  *
  * The including file defines `blend_rows` and `shrink_row` for its instruction set.
  */
-#include "machine.h"
+#pragma once
+#include "video.h"
 
 /* A pixel's four frames are one little-endian word, with the newest on top. `copy` gets the new stack too. */
 static void push_frame(const uint8_t *first, const uint8_t *last, const uint8_t *changed, const Greys *greys,

@@ -1,74 +1,83 @@
-/* The fast interpreter's handlers. Each is an operation and a place, which says what the decoder knows of its operand.
- *
- *   NONE                 there is no operand
- *   CONSTANT             it is in the instruction
- *   RAM, RAM_ABS         a known byte of RAM, by an address of one or of two bytes
- *   ROM                  a known byte of the cartridge
- *   LOW_X, LOW_Y         the zero page, indexed: RAM or the TIA
- *   LOW_ABS_X, LOW_ABS_Y the same by an address of two bytes
- *   ROM_X, ROM_Y         a table in the cartridge, far from the hotspots
- *   POINTER              a pointer in RAM, plus Y
- *   TIA, TIA_ABS         a known register of the TIA to write to
- *   SYNC                 WSYNC
- *   INPUT, COLLISION     a known register of the TIA to read
- *   TIMER, TIMER_FLAG    INTIM and TIMINT
- *   WAIT                 the same, where a branch back to this instruction follows
- *   LOOP_NE, LOOP_PL, LOOP_CS   an instruction and the branch back to it, as one
- */
+/* The fast interpreter's handlers. Each is an operation and a place: what the decoder knows of its operand. */
 #pragma once
 #include "machine.h"
 
-#define PLACES(X) \
-    X(NONE) X(CONSTANT) X(RAM) X(RAM_ABS) X(ROM) X(LOW_X) X(LOW_Y) X(LOW_ABS_X) X(LOW_ABS_Y) X(ROM_X) X(ROM_Y) \
-    X(POINTER) X(TIA) X(TIA_ABS) X(SYNC) X(INPUT) X(COLLISION) X(TIMER) X(TIMER_FLAG) X(WAIT) \
-    X(LOOP_NE) X(LOOP_PL) X(LOOP_CS)
+typedef enum {
+    AT_NONE,      // there is no operand, or only a place to go to
+    AT_CONSTANT,  // it is in the instruction
+    AT_RAM,       // a known byte of RAM, by an address of one byte
+    AT_RAM_ABS,   // or of two
+    AT_ROM,       // a known byte of the cartridge
+    AT_LOW_X,     // the zero page, indexed: RAM or the TIA
+    AT_LOW_Y,
+    AT_LOW_ABS_X,  // the same by an address of two bytes
+    AT_LOW_ABS_Y,
+    AT_ROM_X,  // a table in the cartridge
+    AT_ROM_Y,
+    AT_POINTER,    // a pointer in RAM, plus Y
+    AT_POINTER_X,  // one of several pointers in RAM, chosen by X
+    AT_TIA,        // a known register of the TIA to write to
+    AT_TIA_ABS,
+    AT_STROBE,  // one that acts even on the value that it has
+    AT_STROBE_ABS,
+    AT_SOUND,  // one whose write changes nothing that is modelled
+    AT_SYNC,   // WSYNC
+    AT_INPUT,  // a known register of the TIA to read
+    AT_COLLISION,
+    AT_TIMER,       // INTIM
+    AT_TIMER_FLAG,  // TIMINT
+    AT_WAIT,        // either, where a branch back to this instruction follows
+    AT_LOOP_NE,     // an instruction and the branch back to it, as one
+    AT_LOOP_PL,
+    AT_LOOP_CS,
+    ELSEWHERE,  // no handler takes it
+} Place;
 
-#define SIMPLE_READS(X, operation) \
-    X(READ, operation, CONSTANT) X(READ, operation, RAM) X(READ, operation, RAM_ABS) X(READ, operation, ROM)
+// clang-format off
+#define READS(X, operation) X(operation, CONSTANT) X(operation, RAM) X(operation, RAM_ABS) X(operation, ROM)
+#define READS_BY_X(X, operation) X(operation, LOW_X) X(operation, LOW_ABS_X) X(operation, ROM_X)
+#define READS_BY_Y(X, operation) X(operation, LOW_ABS_Y) X(operation, ROM_Y)
+#define ALL_READS(X, operation) READS(X, operation) READS_BY_X(X, operation) READS_BY_Y(X, operation) X(operation, POINTER)
 #define PORT_READS(X, operation) \
-    X(READ, operation, INPUT) X(READ, operation, COLLISION) X(READ, operation, TIMER) X(READ, operation, TIMER_FLAG) \
-    X(READ, operation, WAIT)
-#define READS_BY_X(X, operation) X(READ, operation, LOW_X) X(READ, operation, LOW_ABS_X) X(READ, operation, ROM_X)
-#define READS_BY_Y(X, operation) X(READ, operation, LOW_ABS_Y) X(READ, operation, ROM_Y)
-#define ALL_READS(X, operation) \
-    SIMPLE_READS(X, operation) READS_BY_X(X, operation) READS_BY_Y(X, operation) X(READ, operation, POINTER)
+    X(operation, INPUT) X(operation, COLLISION) X(operation, TIMER) X(operation, TIMER_FLAG) X(operation, WAIT)
 #define WRITES(X, operation) \
-    X(WRITE, operation, RAM) X(WRITE, operation, RAM_ABS) X(WRITE, operation, TIA) X(WRITE, operation, TIA_ABS) \
-    X(WRITE, operation, SYNC)
-#define MODIFIES(X, operation) X(MODIFY, operation, RAM) X(MODIFY, operation, RAM_ABS) X(MODIFY, operation, LOW_X)
-#define SHIFTS(X, operation) MODIFIES(X, operation) X(MODIFY, operation, NONE)
-#define ALONE(X, operation) X(OTHER, operation, NONE)
-#define FORK(X, operation) X(BRANCH, operation, NONE)
+    X(operation, RAM) X(operation, RAM_ABS) X(operation, TIA) X(operation, TIA_ABS) \
+    X(operation, STROBE) X(operation, STROBE_ABS) X(operation, SOUND) X(operation, SYNC)
+#define MODIFIES(X, operation) X(operation, RAM) X(operation, RAM_ABS) X(operation, LOW_X)
 
+/* X(operation, place) for each handler. */
 #define HANDLERS(X) \
     ALL_READS(X, LDA) ALL_READS(X, AND) ALL_READS(X, ORA) ALL_READS(X, EOR) \
-    ALL_READS(X, ADC) ALL_READS(X, SBC) ALL_READS(X, CMP) \
-    SIMPLE_READS(X, LDX) READS_BY_Y(X, LDX) X(READ, LDX, LOW_Y) SIMPLE_READS(X, LDY) READS_BY_X(X, LDY) \
-    SIMPLE_READS(X, CPX) SIMPLE_READS(X, CPY) SIMPLE_READS(X, BIT) \
+    ALL_READS(X, ADC) ALL_READS(X, SBC) ALL_READS(X, CMP) X(LDA, POINTER_X) \
+    READS(X, LDX) READS_BY_Y(X, LDX) X(LDX, LOW_Y) READS(X, LDY) READS_BY_X(X, LDY) \
+    READS(X, CPX) READS(X, CPY) READS(X, BIT) \
     PORT_READS(X, LDA) PORT_READS(X, LDX) PORT_READS(X, LDY) PORT_READS(X, BIT) \
-    X(READ, ORA, COLLISION) X(READ, AND, COLLISION) X(READ, CMP, TIMER) X(READ, CPX, TIMER) X(READ, CPY, TIMER) \
-    WRITES(X, STA) X(WRITE, STA, LOW_X) X(WRITE, STA, LOW_ABS_X) X(WRITE, STA, LOW_ABS_Y) \
-    WRITES(X, STX) X(WRITE, STX, LOW_Y) WRITES(X, STY) X(WRITE, STY, LOW_X) \
-    SHIFTS(X, ASL) SHIFTS(X, LSR) SHIFTS(X, ROL) SHIFTS(X, ROR) MODIFIES(X, INC) MODIFIES(X, DEC) \
-    ALONE(X, TAX) ALONE(X, TAY) ALONE(X, TXA) ALONE(X, TYA) ALONE(X, TSX) ALONE(X, TXS) ALONE(X, NOP) \
-    ALONE(X, INX) ALONE(X, INY) ALONE(X, DEX) ALONE(X, DEY) ALONE(X, CLC) ALONE(X, SEC) ALONE(X, CLV) \
-    ALONE(X, CLD) ALONE(X, SED) ALONE(X, PHA) ALONE(X, PHP) ALONE(X, PLA) ALONE(X, JMP) ALONE(X, JSR) ALONE(X, RTS) \
-    X(OTHER, JMP, POINTER) \
-    FORK(X, BPL) FORK(X, BMI) FORK(X, BVC) FORK(X, BVS) FORK(X, BCC) FORK(X, BCS) FORK(X, BNE) \
-    FORK(X, BEQ) \
-    X(OTHER, DEX, LOOP_NE) X(OTHER, DEX, LOOP_PL) X(OTHER, DEY, LOOP_NE) X(OTHER, DEY, LOOP_PL) X(OTHER, SBC, LOOP_CS)
+    X(ORA, COLLISION) X(AND, COLLISION) X(CMP, TIMER) X(CPX, TIMER) X(CPY, TIMER) \
+    WRITES(X, STA) X(STA, LOW_X) X(STA, LOW_ABS_X) X(STA, LOW_ABS_Y) \
+    WRITES(X, STX) X(STX, LOW_Y) WRITES(X, STY) X(STY, LOW_X) \
+    MODIFIES(X, ASL) MODIFIES(X, LSR) MODIFIES(X, ROL) MODIFIES(X, ROR) MODIFIES(X, INC) MODIFIES(X, DEC) \
+    X(ASL, NONE) X(LSR, NONE) X(ROL, NONE) X(ROR, NONE) X(NOP, NONE) \
+    X(TAX, NONE) X(TAY, NONE) X(TXA, NONE) X(TYA, NONE) X(TSX, NONE) X(TXS, NONE) \
+    X(INX, NONE) X(INY, NONE) X(DEX, NONE) X(DEY, NONE) \
+    X(CLC, NONE) X(SEC, NONE) X(CLV, NONE) X(CLD, NONE) X(SED, NONE) \
+    X(PHA, NONE) X(PHP, NONE) X(PLA, NONE) X(JMP, NONE) X(JMP, POINTER) X(JSR, NONE) X(RTS, NONE) \
+    X(BPL, NONE) X(BMI, NONE) X(BVC, NONE) X(BVS, NONE) X(BCC, NONE) X(BCS, NONE) X(BNE, NONE) X(BEQ, NONE) \
+    X(DEX, LOOP_NE) X(DEX, LOOP_PL) X(DEY, LOOP_NE) X(DEY, LOOP_PL) X(SBC, LOOP_CS)
 
-#define AS_PLACE(place) AT_##place,
-typedef enum { PLACES(AS_PLACE) PLACE_COUNT, ELSEWHERE = PLACE_COUNT } Place;
-
-#define AS_NUMBER(kind, operation, place) operation##_##place,
+#define AS_NUMBER(operation, place) operation##_##place,
 typedef enum { PLAINLY, HANDLERS(AS_NUMBER) HANDLER_COUNT } Handler;
+// clang-format on
 
-/* The commonest runs of instructions, in sequences.h, get a handler of their own, which spares the jumps between them. */
-enum { LONGEST_SEQUENCE = 4 };
+/* The fast interpreter's clock has the cycle above 16 bits that count instructions, so one addition keeps both. */
+enum { ONE_CYCLE = 1 << 16 };
+ALWAYS_INLINE uint64_t ticks_of(uint64_t cycles, uint64_t instructions) { return cycles * ONE_CYCLE + instructions; }
+
+/* The commonest runs of instructions, in sequences.h, get a handler of their own, with no jumps between them. */
+enum { LONGEST_SEQUENCE = 12 };
 
 /* fast.c: where the code of each handler is, and after those, of each sequence. */
-const int32_t *handler_offsets(void);
+const void *const *handler_addresses(void);
 
-/* decode.c: the handler of the machine's next instruction, as sequences.h would name it. */
-const char *handler_name(const Machine *m, int *length);
+/* decode.c, for choosing the sequences: the handler of the machine's next instruction, and each handler's name. */
+Handler next_handler(const Machine *m, int *length);
+extern const char *const HANDLER_NAMES[HANDLER_COUNT];

@@ -1,7 +1,9 @@
-/* The 6507's instructions, and the arithmetic that both interpreters share. */
+/* The 6507, which is a 6502 with thirteen address lines and no interrupt pins: its instructions by opcode, and the
+ * arithmetic of its flags that both interpreters share. */
 #pragma once
 #include "machine.h"
 
+// clang-format off
 typedef enum {
     // These read their operand,
     LDA, LDX, LDY, LAX, AND, ORA, EOR, ADC, SBC, CMP, CPX, CPY, BIT, NOP, ANC, ASR, SBX,
@@ -14,9 +16,9 @@ typedef enum {
     BPL, BMI, BVC, BVS, BCC, BCS, BNE, BEQ, JMP, JSR, RTS, RTI, BRK,
     JAM,  // stops the processor
     ODD,  // unstable on real chips, and used by none of the games
+    FIRST_WRITER = STA, FIRST_MODIFIER = ASL, FIRST_OTHER = TAX,
 } Operation;
-
-enum { FIRST_WRITER = STA, FIRST_MODIFIER = ASL, FIRST_OTHER = TAX };
+// clang-format on
 
 // Implied, immediate, relative; zero page; absolute; indirect. X and Y are the index registers.
 typedef enum { IMP, IMM, REL, ZP_, ZPX, ZPY, ABS, ABX, ABY, IND, IZX, IZY } Mode;
@@ -25,6 +27,7 @@ typedef struct {
     uint8_t operation, mode;
 } Opcode;
 
+// clang-format off
 static const Opcode OPCODES[256] = {
     {BRK,IMP},{ORA,IZX},{JAM,IMP},{SLO,IZX},{NOP,ZP_},{ORA,ZP_},{ASL,ZP_},{SLO,ZP_},  // 00
     {PHP,IMP},{ORA,IMM},{ASL,IMP},{ANC,IMM},{NOP,ABS},{ORA,ABS},{ASL,ABS},{SLO,ABS},
@@ -59,6 +62,7 @@ static const Opcode OPCODES[256] = {
     {BEQ,REL},{SBC,IZY},{JAM,IMP},{ISB,IZY},{NOP,ZPX},{SBC,ZPX},{INC,ZPX},{ISB,ZPX},  // F0
     {SED,IMP},{SBC,ABY},{NOP,IMP},{ISB,ABY},{NOP,ABX},{SBC,ABX},{INC,ABX},{ISB,ABX},
 };
+// clang-format on
 
 static inline int length_of(Mode mode) { return mode == IMP ? 1 : mode >= ABS && mode <= IND ? 3 : 2; }
 

@@ -10,9 +10,13 @@ static const uint8_t READ_CYCLES[] = {[IMP] = 2, [IMM] = 2, [REL] = 2, [ZP_] = 3
 
 static int cycles_of(Opcode opcode) {
     switch (opcode.operation) {
-    case PHA: case PHP: return 3;
-    case PLA: case PLP: return 4;
-    case JSR: case RTS: case RTI: return 6;
+    case PHA:
+    case PHP: return 3;
+    case PLA:
+    case PLP: return 4;
+    case JSR:
+    case RTS:
+    case RTI: return 6;
     case BRK: return 7;
     case JMP: return opcode.mode == ABS ? 3 : 5;
     case LAX: return opcode.mode == ZP_ ? 4 : READ_CYCLES[opcode.mode];  // ALE; the chip takes 3
@@ -57,13 +61,13 @@ static uint16_t operand_address(Machine *m, Mode mode, bool only_reads) {
     }
 }
 
-static void push(Machine *m, uint8_t value) { bus_write(m, 0x100 | m->cpu.s--, value); }
-static uint8_t pull(Machine *m) { return bus_read(m, 0x100 | ++m->cpu.s); }
+static void push(Machine *m, uint8_t value) { bus_write(m, STACK_PAGE | m->cpu.s--, value); }
+static uint8_t pull(Machine *m) { return bus_read(m, STACK_PAGE | ++m->cpu.s); }
 
 /* The chip reads the next byte of code and the top of the stack first, which shows if the stack is in the TIA. */
 static void before_pull(Machine *m) {
     bus_read(m, m->cpu.pc);
-    bus_read(m, 0x100 | m->cpu.s);
+    bus_read(m, STACK_PAGE | m->cpu.s);
 }
 
 static void push_word(Machine *m, uint16_t word) {
@@ -114,11 +118,28 @@ static uint8_t compare(Cpu *cpu, uint8_t left, uint8_t right) {
 static uint8_t modify(Cpu *cpu, Operation operation, uint8_t value) {
     bool carry_in = cpu->carry;
     switch (operation) {
-    case ASL: case SLO: cpu->carry = value >> 7; value <<= 1; break;
-    case ROL: case RLA: cpu->carry = value >> 7; value = value << 1 | carry_in; break;
-    case LSR: case SRE: cpu->carry = value & 1; value >>= 1; break;
-    case ROR: case RRA: cpu->carry = value & 1; value = value >> 1 | carry_in << 7; break;
-    case INC: case ISB: value++; break;
+    case ASL:
+    case SLO:
+        cpu->carry = value >> 7;
+        value <<= 1;
+        break;
+    case ROL:
+    case RLA:
+        cpu->carry = value >> 7;
+        value = value << 1 | carry_in;
+        break;
+    case LSR:
+    case SRE:
+        cpu->carry = value & 1;
+        value >>= 1;
+        break;
+    case ROR:
+    case RRA:
+        cpu->carry = value & 1;
+        value = value >> 1 | carry_in << 7;
+        break;
+    case INC:
+    case ISB: value++; break;
     default: value--;
     }
     return cpu->nz = value;
@@ -131,18 +152,30 @@ static void use(Cpu *cpu, Operation operation, uint8_t value) {
     case LDX: cpu->nz = cpu->x = value; break;
     case LDY: cpu->nz = cpu->y = value; break;
     case LAX: cpu->nz = cpu->a = cpu->x = value; break;
-    case AND: case RLA: cpu->nz = cpu->a &= value; break;
-    case ORA: case SLO: cpu->nz = cpu->a |= value; break;
-    case EOR: case SRE: cpu->nz = cpu->a ^= value; break;
-    case ADC: case RRA: add(cpu, value); break;
-    case SBC: case ISB: subtract(cpu, value); break;
-    case CMP: case DCP: compare(cpu, cpu->a, value); break;
+    case AND:
+    case RLA: cpu->nz = cpu->a &= value; break;
+    case ORA:
+    case SLO: cpu->nz = cpu->a |= value; break;
+    case EOR:
+    case SRE: cpu->nz = cpu->a ^= value; break;
+    case ADC:
+    case RRA: add(cpu, value); break;
+    case SBC:
+    case ISB: subtract(cpu, value); break;
+    case CMP:
+    case DCP: compare(cpu, cpu->a, value); break;
     case CPX: compare(cpu, cpu->x, value); break;
     case CPY: compare(cpu, cpu->y, value); break;
     case SBX: cpu->x = compare(cpu, cpu->a & cpu->x, value); break;
-    case ANC: cpu->nz = cpu->a &= value; cpu->carry = cpu->a >> 7; break;
+    case ANC:
+        cpu->nz = cpu->a &= value;
+        cpu->carry = cpu->a >> 7;
+        break;
     case ASR: cpu->a = modify(cpu, LSR, cpu->a & value); break;
-    case BIT: cpu->nz = nz_of(value & 0x80, !(value & cpu->a)); cpu->overflow = value & 0x40; break;
+    case BIT:
+        cpu->nz = nz_of(value & 0x80, !(value & cpu->a));
+        cpu->overflow = value & 0x40;
+        break;
     default: break;
     }
 }
@@ -168,14 +201,23 @@ static void run_other(Machine *m, Opcode opcode) {
     case INY: cpu->nz = ++cpu->y; break;
     case DEX: cpu->nz = --cpu->x; break;
     case DEY: cpu->nz = --cpu->y; break;
-    case CLC: case SEC: cpu->carry = opcode.operation == SEC; break;
-    case CLI: case SEI: cpu->no_interrupts = opcode.operation == SEI; break;
-    case CLD: case SED: cpu->decimal = opcode.operation == SED; break;
+    case CLC:
+    case SEC: cpu->carry = opcode.operation == SEC; break;
+    case CLI:
+    case SEI: cpu->no_interrupts = opcode.operation == SEI; break;
+    case CLD:
+    case SED: cpu->decimal = opcode.operation == SED; break;
     case CLV: cpu->overflow = false; break;
     case PHA: push(m, cpu->a); break;
     case PHP: push(m, status_of(cpu, cpu->nz, cpu->carry)); break;
-    case PLA: before_pull(m); cpu->nz = cpu->a = pull(m); break;
-    case PLP: before_pull(m); set_status(cpu, pull(m)); break;
+    case PLA:
+        before_pull(m);
+        cpu->nz = cpu->a = pull(m);
+        break;
+    case PLP:
+        before_pull(m);
+        set_status(cpu, pull(m));
+        break;
     case BPL: branch(m, !is_negative(cpu->nz)); break;
     case BMI: branch(m, is_negative(cpu->nz)); break;
     case BVC: branch(m, !cpu->overflow); break;
@@ -185,8 +227,15 @@ static void run_other(Machine *m, Opcode opcode) {
     case BNE: branch(m, !is_zero(cpu->nz)); break;
     case BEQ: branch(m, is_zero(cpu->nz)); break;
     case JMP: cpu->pc = operand_address(m, opcode.mode, false); break;
-    case RTS: before_pull(m); cpu->pc = pull_word(m) + 1; break;
-    case RTI: before_pull(m); set_status(cpu, pull(m)); cpu->pc = pull_word(m); break;
+    case RTS:
+        before_pull(m);
+        cpu->pc = pull_word(m) + 1;
+        break;
+    case RTI:
+        before_pull(m);
+        set_status(cpu, pull(m));
+        cpu->pc = pull_word(m);
+        break;
     case JSR: {
         uint8_t low = fetch(m);
         push_word(m, cpu->pc);
@@ -199,7 +248,8 @@ static void run_other(Machine *m, Opcode opcode) {
         cpu->no_interrupts = true;
         cpu->pc = read_pointer(m, 0xFFFE);
         break;
-    case ODD: case JAM: m->crashed = m->frame_ended = true; break;
+    case ODD:
+    case JAM: m->crashed = m->frame_ended = true; break;
     }
 }
 

@@ -1,3 +1,4 @@
+/* Check and run the programs of a game's rules. */
 #include "rules.h"
 
 /* Whether the program stays within its stack, the RAM and the variables. */
@@ -9,9 +10,11 @@ bool rules_are_sound(const Rules *rules) {
         if (operation <= RULE_READ_RAM) {
             if (++at == rules->length) return false;
             uint32_t number = rules->words[at];
-            if (operation != RULE_PUSH && number >= (operation == RULE_READ_RAM ? 128 : VARIABLES)) return false;
+            if (operation != RULE_PUSH && number >= (operation == RULE_READ_RAM ? RAM_SIZE : VARIABLES)) return false;
         }
-        int taken = operation == RULE_CHOOSE ? 3 : operation > RULE_CHOOSE ? 2 : operation == RULE_STORE || operation >= RULE_BCD;
+        int taken = operation == RULE_CHOOSE  ? 3
+                    : operation > RULE_CHOOSE ? 2
+                                              : operation == RULE_STORE || operation >= RULE_BCD;
         if (depth < taken) return false;
         depth += (operation != RULE_STORE) - taken;
         if (depth >= RULE_STACK) return false;
@@ -32,16 +35,46 @@ void follow_rules(const Rules *rules, const uint8_t *ram, int32_t *variables) {
         case RULE_READ_RAM: *++top = ram[*++word]; break;
         case RULE_BCD: *top = 10 * (*top >> 4) + (*top & 15); break;
         case RULE_NOT: *top = !*top; break;
-        case RULE_CHOOSE: top -= 2; *top = top[0] ? top[1] : top[2]; break;
-        case RULE_ADD: top--; *top += top[1]; break;
-        case RULE_SUBTRACT: top--; *top -= top[1]; break;
-        case RULE_MULTIPLY: top--; *top *= top[1]; break;
-        case RULE_SHIFT_RIGHT: top--; *top >>= top[1] & 63; break;
-        case RULE_BIT_AND: top--; *top &= top[1]; break;
-        case RULE_BOTH: top--; *top = *top && top[1]; break;
-        case RULE_EITHER: top--; *top = *top || top[1]; break;
-        case RULE_EQUAL: top--; *top = *top == top[1]; break;
-        case RULE_LESS: top--; *top = *top < top[1]; break;
+        case RULE_CHOOSE:
+            top -= 2;
+            *top = top[0] ? top[1] : top[2];
+            break;
+        case RULE_ADD:
+            top--;
+            *top += top[1];
+            break;
+        case RULE_SUBTRACT:
+            top--;
+            *top -= top[1];
+            break;
+        case RULE_MULTIPLY:
+            top--;
+            *top *= top[1];
+            break;
+        case RULE_SHIFT_RIGHT:
+            top--;
+            *top >>= top[1] & 63;
+            break;
+        case RULE_BIT_AND:
+            top--;
+            *top &= top[1];
+            break;
+        case RULE_BOTH:
+            top--;
+            *top = *top && top[1];
+            break;
+        case RULE_EITHER:
+            top--;
+            *top = *top || top[1];
+            break;
+        case RULE_EQUAL:
+            top--;
+            *top = *top == top[1];
+            break;
+        case RULE_LESS:
+            top--;
+            *top = *top < top[1];
+            break;
         default: break;
         }
     }

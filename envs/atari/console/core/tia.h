@@ -1,400 +1,160 @@
-/* The TIA: replay the logged writes, and draw each line when the beam leaves it.
+/* The TIA (Television Interface Adaptor), which draws the picture.
  *
- * A write costs one or two operations on masks, whatever it changes. Pixels are painted once a line, or where a colour
- * changes within it. The including file defines `any`, `where_set` and `select_by_bit` for its instruction set.
+ * It has no memory for a picture, only registers for one line: a background, a playfield of 20 dots that the right half
+ * repeats or reflects, and five movable objects (two players, two missiles and a ball). A line takes 228 colour clocks,
+ * three to a processor cycle: 68 of horizontal blank, and then one for each of 160 pixels. A game draws by rewriting
+ * the registers while the beam moves. Wherever two objects meet, the TIA latches a collision, which the game can read.
+ *
+ * The processor only logs its writes. A `Video` replays the log when a collision is read or the frame ends:
+ * tia_plain.c pixel by pixel, and replay.h with vectors.
  */
-#include "machine.h"
+#pragma once
+#include "compiler.h"
 
-enum { CHUNK = sizeof(Mask), CHUNKS = WIDTH / CHUNK };
+enum {
+    WIDTH = 160,
+    HEIGHT = 210,
+    CYCLES_PER_LINE = 76,
+    CLOCKS_PER_CYCLE = 3,
+    CLOCKS_PER_LINE = 228,
+    HBLANK_CLOCKS = 68,
+    HMOVE_BLANK_PIXELS = 8,
+};
 
-/* A shape is a table from which the mask at any position is one load, which starts WIDTH - position bytes in. */
-typedef uint8_t Shape[WIDTH + CHUNK];
+// clang-format off
+/* The registers for writing, in the order of their addresses. */
+enum {
+    VSYNC, VBLANK, WSYNC, RSYNC, NUSIZ0, NUSIZ1, COLUP0, COLUP1, COLUPF, COLUBK, CTRLPF, REFP0, REFP1, PF0, PF1, PF2,
+    RESP0, RESP1, RESM0, RESM1, RESBL, AUDC0, AUDC1, AUDF0, AUDF1, AUDV0, AUDV1, GRP0, GRP1, ENAM0, ENAM1, ENABL,
+    HMP0, HMP1, HMM0, HMM1, HMBL, VDELP0, VDELP1, VDELBL, RESMP0, RESMP1, HMOVE, HMCLR, CXCLR, TIA_ADDRESSES = 64
+};
+/* The registers for reading. Each of the first eight holds two collisions. */
+enum { CXM0P, CXM1P, CXP0FB, CXP1FB, CXM0FB, CXM1FB, CXBLPF, CXPPMM, INPT0, INPT1, INPT2, INPT3, INPT4, INPT5 };
+// clang-format on
 
-static Mask FROM[WIDTH + 1];            // the pixels from x on
-static Shape PLAYER_SHAPES[2][8];       // by whether the first copy is hidden, and by NUSIZ
-static Shape MISSILE_SHAPES[4][8];      // by size, and by NUSIZ; the ball has the shapes of single missiles
-static uint8_t GRAPHICS_BITS[2][8][2 * CHUNK];  // the bit of GRP that each pixel shows, by reflection and by NUSIZ
-static Mask PLAYFIELD[2][5][16];        // by reflection, for each value of each of its five nibbles
+/* Bits of the registers. */
+enum {
+    VSYNC_ON = 0x02,
+    VBLANK_ON = 0x02,
+    VBLANK_DUMP = 0x80,   // grounds the paddles' capacitors
+    CTRLPF_REF = 0x01,    // the right half of the playfield reflects the left
+    CTRLPF_SCORE = 0x02,  // its halves take the players' colours
+    CTRLPF_PFP = 0x04,    // it and the ball are in front of the players
+    REFP_REFLECT = 0x08,
+    ENABLED = 0x02,  // of ENAM0, ENAM1 and ENABL
+    VDEL_DELAY = 0x01,
+    RESMP_LOCK = 0x02,  // the missile is hidden, and follows its player
+    COLOUR_BITS = 0xFE,
+};
 
-static const uint8_t SECOND_COPY[8] = {0, 16, 32, 16, 64, 0, 32, 0}, THIRD_COPY[8] = {0, 0, 0, 32, 0, 0, 64, 0};
+typedef enum { P0, P1, M0, M1, BL, MOVABLE, PF = MOVABLE, OBJECTS } Object;
+
+/* The pairs in bits 6 and 7 of each collision register. CXBLPF has only one. */
+static const int8_t COLLIDING[16][2] = {{M0, P0}, {M0, P1}, {M1, P1}, {M1, P0}, {P0, BL}, {P0, PF}, {P1, BL}, {P1, PF},
+                                        {M0, BL}, {M0, PF}, {M1, BL}, {M1, PF}, {-1, -1}, {BL, PF}, {M0, M1}, {P0, P1}};
+
+/* What the low three bits of NUSIZ mean: how far on the further copies start, and how wide a player's dot is. */
+static const uint8_t SECOND_COPY[8] = {0, 16, 32, 16, 64, 0, 32, 0};
+static const uint8_t THIRD_COPY[8] = {0, 0, 0, 32, 0, 0, 64, 0};
 static const uint8_t PLAYER_SCALE[8] = {1, 1, 1, 1, 1, 2, 1, 4};
 
-ALWAYS_INLINE Mask load(const void *bytes) {
-    Mask mask;
-    memcpy(&mask, bytes, sizeof mask);
-    return mask;
+/* All that one line hands to the next, but for the collisions. It fills one cache line. */
+typedef struct {
+    _Alignas(64) uint8_t registers[CXCLR + 1];
+    uint8_t position[MOVABLE];
+    uint8_t old_graphics[2], old_ball;         // what vertical delay shows
+    uint8_t first_copy_hidden[2];              // after a reset, until the line ends
+    uint8_t reflected;                         // the playfield, which may lag behind CTRLPF until the line ends
+    uint8_t unsettled;                         // either of those may be the case
+    uint8_t blank_this_line, blank_next_line;  // HMOVE's black bar
+    uint8_t unused[5];
+} Latches;
+
+/* A write in the log: its cycle, address and value, from the top bits down. So writes compare as their cycles do. */
+typedef uint32_t Write;
+#define END_OF_LOG UINT32_MAX
+enum { LOG_SLACK = 32 };  // writes after END_OF_LOG that vectors may read, and then ignore
+
+ALWAYS_INLINE Write write_of(unsigned cycle, unsigned address, unsigned value) {
+    return cycle << 16 | address << 8 | value;
+}
+ALWAYS_INLINE int cycle_of(Write write) { return write >> 16; }
+ALWAYS_INLINE int address_of(Write write) { return write >> 8 & 0xFF; }
+ALWAYS_INLINE uint8_t value_of(Write write) { return write; }
+
+/* One bit for each pixel of a line. Pixel x is bit x / 32 of byte x % 32, so one shift selects 32 adjacent pixels. */
+typedef uint64_t Mask __attribute__((vector_size(32), aligned(32)));
+
+typedef struct {
+    Latches latches;
+    Mask line[OBJECTS];   // where each object is in the present row
+    Mask next[OBJECTS];   // where it will be in later ones, unless a register changes
+    uint64_t inputs;      // a bit for each byte of the latches that has mattered to the present row
+    uint32_t collisions;  // two bits for each of the eight registers
+    int32_t hmove_cycle;
+    int row;               // of the screen; HEIGHT once the beam is below it
+    int row_start;         // the clock of this row's pixel 0
+    int beam;              // the pixel from which writes take effect; it never goes back
+    int painted;           // the pixels of this row that are on the screen
+    int screen;            // 0 or 1. ALE: two screens alternate, and are never cleared
+    bool masks_are_stale;  // since rows were reused
+    bool hmove_blanks;     // ALE leaves the black bars out of some games
+    bool skips_painting;   // in a frame that nobody will see
+} Tia;
+
+enum { USUAL_WRITES = 8, MOST_MEMO_WRITES = 28, NO_MEMO };
+enum { BELOW_SCREEN = INT32_MAX / 2 };  // a `row_start` that no clock reaches
+
+/* How a row of a screen came about, so that replay.h can tell when it comes about again. */
+typedef struct {
+    Latches before;
+    Latches flipped;  // the bits that differed afterwards
+    uint64_t inputs;  // as in `Tia`
+    uint16_t collisions_kept, collisions_added;
+    uint32_t count;                  // of the writes, or NO_MEMO
+    Write writes[MOST_MEMO_WRITES];  // most rows have so few that they share a cache line with the count
+} RowMemo;
+
+typedef uint8_t Screen[HEIGHT][WIDTH];  // palette indices
+
+typedef struct {
+    _Alignas(64) Screen screens[2];
+    uint8_t changed[HEIGHT];  // rows in which either screen has changed since this was cleared
+    RowMemo memos[2][HEIGHT];
+} Display;
+
+ALWAYS_INLINE int copies_of(const Latches *latches, int player) { return latches->registers[NUSIZ0 + player] & 7; }
+
+ALWAYS_INLINE uint8_t graphics_of(const Latches *latches, int player) {
+    const uint8_t *registers = latches->registers;
+    return registers[VDELP0 + player] & VDEL_DELAY ? latches->old_graphics[player] : registers[GRP0 + player];
 }
 
-ALWAYS_INLINE Mask every_byte(uint8_t byte) {
-    typedef uint8_t Bytes __attribute__((vector_size(sizeof(Mask))));
-    return (Mask)((Bytes){0} + byte);
+ALWAYS_INLINE bool is_missile_on(const Latches *latches, int missile) {
+    return latches->registers[ENAM0 + missile] & ~latches->registers[RESMP0 + missile] & ENABLED;
 }
 
-static void set_pixel(Mask *mask, int x) { ((uint8_t *)mask)[x % CHUNK] |= 1 << x / CHUNK; }
-
-static void add_copies(Shape shape, int nusiz, int first, int width, bool first_hidden) {
-    int starts[] = {first_hidden ? -1 : 0, SECOND_COPY[nusiz] ?: -1, THIRD_COPY[nusiz] ?: -1};
-    for (int copy = 0; copy < 3; copy++)
-        for (int at = 0; at < WIDTH + CHUNK && starts[copy] >= 0; at++)
-            for (int chunk = 0; chunk < CHUNKS; chunk++)
-                if ((unsigned)((at + chunk * CHUNK) % WIDTH - starts[copy] - first) < (unsigned)width)
-                    shape[at] |= 1 << chunk;
+ALWAYS_INLINE bool is_ball_on(const Latches *latches) {
+    return (latches->registers[VDELBL] & VDEL_DELAY ? latches->old_ball : latches->registers[ENABL]) & ENABLED;
 }
 
-static void prepare_playfield(void) {
-    for (int dot = 0; dot < 20; dot++) {
-        // From the left: PF0's upper nibble upwards, PF1 downwards, PF2 upwards.
-        int bit = dot >= 4 && dot < 12 ? 15 - dot : dot;
-        for (int nibble = 0; nibble < 16; nibble++)
-            for (int pixel = 4 * dot; pixel < 4 * dot + 4 && nibble >> bit % 4 & 1; pixel++)
-                for (int reflected = 0; reflected < 2; reflected++) {
-                    set_pixel(&PLAYFIELD[reflected][bit / 4][nibble], pixel);
-                    set_pixel(&PLAYFIELD[reflected][bit / 4][nibble], reflected ? WIDTH - 1 - pixel : WIDTH / 2 + pixel);
-                }
-    }
+/* Whether the playfield takes the players' colours. ALE: with priority, only while no movable object is on. */
+ALWAYS_INLINE bool shows_score(const Latches *latches) {
+    uint8_t control = latches->registers[CTRLPF];
+    if (!(control & CTRLPF_SCORE)) return false;
+    if (!(control & CTRLPF_PFP)) return true;
+    return !graphics_of(latches, 0) && !graphics_of(latches, 1) && !is_missile_on(latches, 0) &&
+           !is_missile_on(latches, 1) && !is_ball_on(latches);
 }
 
-static void prepare(void) {
-    for (int first = 0; first < WIDTH; first++)
-        for (int x = first; x < WIDTH; x++) set_pixel(&FROM[first], x);
-    for (int nusiz = 0; nusiz < 8; nusiz++) {
-        int scale = PLAYER_SCALE[nusiz], late = scale > 1;  // wide players start one pixel late
-        for (int hidden = 0; hidden < 2; hidden++) add_copies(PLAYER_SHAPES[hidden][nusiz], nusiz, late, 8 * scale, hidden);
-        for (int size = 0; size < 4; size++) add_copies(MISSILE_SHAPES[size][nusiz], nusiz, 0, 1 << size, false);
-        for (int at = 0; at < 2 * CHUNK; at++) {
-            int dot = (at + CHUNK - late) / scale % 8;
-            GRAPHICS_BITS[0][nusiz][at] = 0x80 >> dot;
-            GRAPHICS_BITS[1][nusiz][at] = 1 << dot;
-        }
-    }
-    prepare_playfield();
+/* Whether a write to this address can change the picture. The sound is not modelled. */
+ALWAYS_INLINE bool is_drawn(int address) {
+    return address == VBLANK || (address >= NUSIZ0 && address < AUDC0) || (address > AUDV1 && address <= CXCLR);
 }
 
-ALWAYS_INLINE uint8_t graphics_of(const Tia *tia, int player) {
-    return tia->registers[VDELP0 + player] & 1 ? tia->old_graphics[player] : tia->registers[GRP0 + player];
-}
-
-static bool any_movable_enabled(const Tia *tia) {
-    return graphics_of(tia, 0) || graphics_of(tia, 1) || any(tia->next[M0] | tia->next[M1] | tia->next[BL]);
-}
-
-/* ---- Drawing ---- */
-
-ALWAYS_INLINE void latch_collisions(Tia *tia, Mask range) {
-    const Mask *at = tia->line;
-    Mask seen = at[0], twice = {0};
-    for (int object = 1; object < OBJECTS; object++) {
-        twice |= seen & at[object];
-        seen |= at[object];
-    }
-    if (likely(!any(twice & range))) return;
-    // The pairs of bits 6 and 7 of CXM0P, CXM1P, CXP0FB, CXP1FB, CXM0FB, CXM1FB, CXBLPF and CXPPMM.
-    static const int8_t PAIRS[16][2] = {{M0, P0}, {M0, P1}, {M1, P1}, {M1, P0}, {P0, BL}, {P0, PF}, {P1, BL}, {P1, PF},
-                                        {M0, BL}, {M0, PF}, {M1, BL}, {M1, PF}, {-1, -1}, {BL, PF}, {M0, M1}, {P0, P1}};
-    unsigned found = 0;
-#pragma GCC unroll 16
-    for (int bit = 0; bit < 16; bit++)
-        if (PAIRS[bit][0] >= 0) found |= any(at[PAIRS[bit][0]] & at[PAIRS[bit][1]] & range) << bit;
-    tia->collisions |= found;
-}
-
-/* Paint the present row up to pixel `end`. With `whole`, that is all of it. */
-ALWAYS_INLINE void paint(Tia *tia, int end, bool whole) {
-    const uint8_t *registers = tia->registers;
-    const Mask *at = tia->line;
-    Mask range = whole ? ~(Mask){0} : FROM[tia->painted] & ~FROM[end];
-    Mask first = at[P0] | at[M0], second = at[P1] | at[M1], field = at[PF] | at[BL];
-    if (unlikely(registers[CTRLPF] & 6)) {
-        bool priority = registers[CTRLPF] & 4, score = registers[CTRLPF] & 2;
-        if (priority) {
-            first &= ~field;
-            second &= ~field;
-        }
-        // In score mode the playfield takes the players' colours. ALE: with priority, only while nothing else is on.
-        if (score && !(priority && any_movable_enabled(tia))) {
-            Mask right = FROM[WIDTH / 2];
-            first |= at[PF] & ~right;
-            second |= at[PF] & right;
-        }
-    }
-    Mask lit = registers[VBLANK] & 2 ? (Mask){0} : tia->blank_this_line ? FROM[8] : FROM[0];
-    if (!(registers[VBLANK] & 2)) latch_collisions(tia, range);
-
-    Mask colours[4] = {every_byte(registers[COLUBK]), every_byte(registers[COLUPF]), every_byte(registers[COLUP1]),
-                       every_byte(registers[COLUP0])};
-    Mask *row = (Mask *)tia->screens[tia->current][tia->row], differences = {0};
-    bool all_lit = !(registers[VBLANK] & 2);
-#pragma GCC unroll 5
-    for (int chunk = 0; chunk < CHUNKS; chunk++) {
-        Mask pixels = select_by_bit(field, chunk, colours[1], colours[0]);
-        pixels = select_by_bit(second, chunk, colours[2], pixels);
-        pixels = select_by_bit(first, chunk, colours[3], pixels);
-        if (chunk == 0 || !all_lit) pixels = select_by_bit(lit, chunk, pixels, (Mask){0});
-        if (!whole) pixels = select_by_bit(range, chunk, pixels, row[chunk]);
-        differences |= pixels ^ row[chunk];
-        row[chunk] = pixels;
-    }
-    tia->changed[tia->row] |= any(differences);
-    tia->painted = end;
-}
-
-static __attribute__((noinline)) void paint_part(Tia *restrict tia, int end) { paint(tia, end, false); }
-
-/* Call it before a change that painting cannot see in the masks. */
-ALWAYS_INLINE void paint_to_beam(Tia *tia) {
-    if (unlikely(tia->beam > tia->painted)) paint_part(tia, tia->beam);
-}
-
-ALWAYS_INLINE void repeat_row_above(Tia *tia) {
-    Mask *row = (Mask *)tia->screens[tia->current][tia->row], differences = {0};
-    for (int chunk = 0; chunk < CHUNKS; chunk++) {
-        differences |= row[chunk - CHUNKS] ^ row[chunk];
-        row[chunk] = row[chunk - CHUNKS];
-    }
-    tia->changed[tia->row] |= any(differences);
-}
-
-/* ---- The objects' masks ---- */
-
-ALWAYS_INLINE void place(Tia *tia, int object, Mask mask) {
-    tia->next[object] = mask;
-    tia->line[object] ^= (tia->line[object] ^ mask) & FROM[tia->beam];
-}
-
-ALWAYS_INLINE void place_player(Tia *tia, int player) {
-    const uint8_t *registers = tia->registers;
-    int nusiz = registers[NUSIZ0 + player] & 7, position = tia->position[player];
-    Mask bits = load(GRAPHICS_BITS[registers[REFP0 + player] >> 3 & 1][nusiz] + CHUNK - position % CHUNK);
-    Mask shape = load(PLAYER_SHAPES[tia->first_copy_hidden[player]][nusiz] + WIDTH - position);
-    place(tia, player, shape & where_set(bits & every_byte(graphics_of(tia, player))));
-}
-
-ALWAYS_INLINE void place_missile(Tia *tia, int missile) {
-    const uint8_t *registers = tia->registers;
-    int nusiz = registers[NUSIZ0 + missile];
-    bool enabled = registers[ENAM0 + missile] & ~registers[RESMP0 + missile] & 2;
-    Mask shape = load(MISSILE_SHAPES[nusiz >> 4 & 3][nusiz & 7] + WIDTH - tia->position[M0 + missile]);
-    place(tia, M0 + missile, shape & every_byte(-enabled));
-}
-
-ALWAYS_INLINE void place_ball(Tia *tia) {
-    const uint8_t *registers = tia->registers;
-    bool enabled = (registers[VDELBL] & 1 ? tia->old_ball : registers[ENABL]) & 2;
-    place(tia, BL, load(MISSILE_SHAPES[registers[CTRLPF] >> 4 & 3][0] + WIDTH - tia->position[BL]) & every_byte(-enabled));
-}
-
-ALWAYS_INLINE void place_playfield(Tia *tia) {
-    const uint8_t *pf = tia->registers + PF0;
-    const Mask(*nibbles)[16] = PLAYFIELD[tia->reflected];
-    place(tia, PF, nibbles[0][pf[0] >> 4] | nibbles[1][pf[1] & 15] | nibbles[2][pf[1] >> 4] | nibbles[3][pf[2] & 15] |
-                       nibbles[4][pf[2] >> 4]);
-}
-
-ALWAYS_INLINE void place_movable(Tia *tia, int object) {
-    if (object <= P1) place_player(tia, object);
-    else if (object <= M1) place_missile(tia, object - M0);
-    else place_ball(tia);
-}
-
-/* ---- The beam ---- */
-
-/* Hidden copies show again on a new line, and a late change of the playfield's reflection takes effect. */
-static __attribute__((noinline)) void settle(Tia *tia) {
-    tia->first_copy_hidden[0] = tia->first_copy_hidden[1] = false;
-    tia->reflected = tia->registers[CTRLPF] & 1;
-    place_player(tia, 0);
-    place_player(tia, 1);
-    place_playfield(tia);
-    tia->unsettled = false;
-}
-
-/* Finish the present row, and every further one that ends by `clock`. */
-static __attribute__((noinline)) void finish_rows(Tia *restrict tia, int clock) {
-    bool repeats = false;
-    do {
-        if (repeats) repeat_row_above(tia);
-        else if (tia->painted) paint_part(tia, WIDTH);
-        else paint(tia, WIDTH, true);
-        // A row that nothing changed within is like the next one, and has latched the same collisions.
-        repeats = !(tia->beam || tia->unsettled || tia->blank_this_line || tia->blank_next_line);
-#pragma GCC unroll 6
-        for (int object = 0; object < OBJECTS; object++) tia->line[object] = tia->next[object];
-        tia->beam = tia->painted = 0;
-        tia->blank_this_line = tia->blank_next_line;
-        tia->blank_next_line = false;
-        if (unlikely(tia->unsettled)) settle(tia);
-        tia->row_start = ++tia->row < HEIGHT ? tia->row_start + CLOCKS_PER_LINE : INT32_MAX / 2;
-    } while (clock - tia->row_start >= WIDTH);
-}
-
-/* ALE: nothing happens above or below the screen, so there no collision latches and no line ends. */
-ALWAYS_INLINE void advance(Tia *tia, int clock) {
-    if (clock - tia->row_start >= WIDTH) finish_rows(tia, clock);
-    int x = clock - tia->row_start;
-    tia->beam = x > tia->beam ? x : tia->beam;
-}
-
-ALWAYS_INLINE void draw_until(Tia *tia, int clock) {
-    advance(tia, clock);
-    paint_to_beam(tia);
-}
-
-/* ---- The registers ---- */
-
-/* ALE: where a reset lands at these moments after an HMOVE. */
-static const struct {
-    uint8_t object, cycles_since_hmove, cycle, position;
-} AFTER_HMOVE[] = {{M0, 20, 23, 8}, {M1, 3, 6, 3}, {BL, 3, 6, 3}, {BL, 6, 9, 5}, {BL, 7, 10, 6}, {BL, 18, 23, 10}};
-
-static void reset_position(Tia *tia, int object, uint32_t cycle) {
-    int x = cycle % CYCLES_PER_LINE * CLOCKS_PER_CYCLE - BLANK_CLOCKS, is_player = object <= P1;
-    int position = x < 0 ? 2 + is_player : (x + 4 + is_player) % WIDTH;
-    for (size_t i = 0; !is_player && i < sizeof AFTER_HMOVE / sizeof *AFTER_HMOVE; i++)
-        if (AFTER_HMOVE[i].object == object && AFTER_HMOVE[i].cycles_since_hmove == cycle - tia->hmove_cycle &&
-            AFTER_HMOVE[i].cycle == cycle % CYCLES_PER_LINE)
-            position = AFTER_HMOVE[i].position;
-
-    if (is_player) {
-        // The first copy stays away for this line, unless the reset lands on the first four pixels of an old copy.
-        // If it lands further into one, that copy is drawn for a little longer.
-        int nusiz = tia->registers[NUSIZ0 + object] & 7, into = (position - tia->position[object] + WIDTH) % WIDTH;
-        if (THIRD_COPY[nusiz] && into >= THIRD_COPY[nusiz]) into -= THIRD_COPY[nusiz];
-        else if (into >= SECOND_COPY[nusiz]) into -= SECOND_COPY[nusiz];
-        bool draws_on = into >= 4 && into < 4 + 8 * PLAYER_SCALE[nusiz];
-        if (draws_on) advance(tia, cycle * CLOCKS_PER_CYCLE + 11);
-        bool ends_row = !draws_on && tia->row && (int)cycle * CLOCKS_PER_CYCLE == tia->row_start - BLANK_CLOCKS;  // ALE
-        tia->first_copy_hidden[object] = into >= 4 && !ends_row;
-        tia->unsettled = true;
-    }
-    tia->position[object] = position;
-    place_movable(tia, object);
-}
-
-/* ALE: HMOVE moves every object at once, by an amount that depends on when in the line it comes. */
-ALWAYS_INLINE void move_objects(Tia *tia, uint32_t cycle) {
-    int in_line = cycle % CYCLES_PER_LINE, quarter = (3 * in_line + 1) / 4;
-    bool early = in_line <= 20, last = in_line == CYCLES_PER_LINE - 1;
-    tia->hmove_cycle = cycle;
-    if (tia->hmove_blanks && (early || last)) *(tia->beam >= 8 ? &tia->blank_next_line : &tia->blank_this_line) = true;
-    const uint8_t *motions = tia->registers + HMP0;
-    bool still = (motions[P0] | motions[P1] | motions[M0] | motions[M1] | motions[BL]) < 16 && quarter <= 9;
-    if (still && !tia->unsettled) return;
-#pragma GCC unroll 5
-    for (int object = 0; object < MOVABLE; object++) {
-        int pulses = motions[object] >> 4 ^ 8, shift = 8 - pulses;
-        if (early) shift = shift > quarter - 9 ? shift : quarter - 9;
-        else if (!last) shift = 55 - quarter - pulses < 0 ? 55 - quarter - pulses : 0;
-        bool hidden = object <= P1 && tia->first_copy_hidden[object];
-        if (!shift && !hidden) continue;
-        if (hidden) tia->first_copy_hidden[object] = false;
-        int position = tia->position[object] + shift;
-        tia->position[object] = position + (position < 0 ? WIDTH : position >= WIDTH ? -WIDTH : 0);
-        place_movable(tia, object);
-    }
-}
-
-static void centre_missile(Tia *tia, int missile) {
-    int middle = 4 * PLAYER_SCALE[tia->registers[NUSIZ0 + missile] & 7];
-    tia->position[M0 + missile] = (tia->position[missile] + middle) % WIDTH;
-}
-
-/* Move the beam to where a write takes effect. With priority and score both set, any object can change the colours. */
-ALWAYS_INLINE void reach(Tia *tia, int clock) {
-    advance(tia, clock);
-    if (unlikely((tia->registers[CTRLPF] & 6) == 6)) paint_to_beam(tia);
-}
-
-/* A write to one player's graphics also moves the other's, and for player 1 the ball's, into vertical delay. */
-ALWAYS_INLINE void write_graphics(Tia *tia, int player, uint8_t value, int clock) {
-    uint8_t *registers = tia->registers;
-    int other = !player;
-    bool own_changes = registers[GRP0 + player] != value && !(registers[VDELP0 + player] & 1);
-    bool other_changes = tia->old_graphics[other] != registers[GRP0 + other] && registers[VDELP0 + other] & 1;
-    bool ball_changes = player == 1 && tia->old_ball != registers[ENABL] && registers[VDELBL] & 1;
-    if (own_changes | other_changes | ball_changes) reach(tia, clock);
-    registers[GRP0 + player] = value;
-    tia->old_graphics[other] = registers[GRP0 + other];
-    if (player == 1) tia->old_ball = registers[ENABL];
-    if (own_changes) place_player(tia, player);
-    if (other_changes) place_player(tia, other);
-    if (ball_changes) place_ball(tia);
-}
-
-/* ALE: some writes act a few clocks late, and those to the playfield at a multiple of four. */
-static void replay(Tia *restrict tia, const Write *write, const Write *end) {
-    uint8_t *registers = tia->registers;
-    for (; write < end; write++) {
-        int address = write->address, clock = write->cycle * CLOCKS_PER_CYCLE;
-        uint8_t value = write->value;
-        switch (address) {
-        case COLUP0: case COLUP1: case COLUPF: case COLUBK:
-            draw_until(tia, clock);
-            registers[address] = value & 0xFE;
-            break;
-        case VBLANK:
-            draw_until(tia, clock + 1);
-            registers[VBLANK] = value;
-            break;
-        case CTRLPF:
-            if (registers[CTRLPF] == value && !tia->unsettled) break;
-            reach(tia, clock);
-            if ((registers[CTRLPF] ^ value) & 6) paint_to_beam(tia);
-            registers[CTRLPF] = value;
-            if (clock % CLOCKS_PER_LINE < BLANK_CLOCKS + 79) tia->reflected = value & 1;
-            tia->unsettled |= tia->reflected != (value & 1);
-            place_playfield(tia);
-            place_ball(tia);
-            break;
-        case PF0: case PF1: case PF2:
-            advance(tia, (clock + 5) & ~3);
-            registers[address] = value;
-            place_playfield(tia);
-            break;
-        case GRP0: write_graphics(tia, 0, value, clock + 1); break;
-        case GRP1: write_graphics(tia, 1, value, clock + 1); break;
-        case NUSIZ0: case NUSIZ1:
-            if (registers[address] == value && !tia->unsettled) break;
-            reach(tia, clock + 8);
-            registers[address] = value;
-            tia->first_copy_hidden[address - NUSIZ0] = false;
-            place_player(tia, address - NUSIZ0);
-            place_missile(tia, address - NUSIZ0);
-            break;
-        case REFP0: case REFP1: case VDELP0: case VDELP1:
-            reach(tia, address <= REFP1 ? clock + 1 : clock);
-            registers[address] = value;
-            place_player(tia, address == REFP1 || address == VDELP1);
-            break;
-        case RESMP0: case RESMP1:
-            if (registers[address] & ~value & 2) centre_missile(tia, address - RESMP0);
-            // fall through
-        case ENAM0: case ENAM1:
-            if (!((registers[address] ^ value) & 2)) break;
-            reach(tia, clock);
-            registers[address] = value;
-            place_missile(tia, address == ENAM1 || address == RESMP1);
-            break;
-        case ENABL: case VDELBL:
-            value &= address == ENABL ? 2 : 1;
-            if (registers[address] == value) break;
-            reach(tia, clock);
-            registers[address] = value;
-            place_ball(tia);
-            break;
-        case RESP0: case RESP1: case RESM0: case RESM1: case RESBL:
-            reach(tia, address == RESM0 || address == RESM1 ? clock + 8 : clock);
-            reset_position(tia, address - RESP0, write->cycle);
-            break;
-        case HMOVE:
-            advance(tia, clock);
-            move_objects(tia, write->cycle);
-            break;
-        case HMCLR: memset(registers + HMP0, 0, MOVABLE); break;
-        case CXCLR:
-            draw_until(tia, clock);
-            tia->collisions = 0;
-            break;
-        default: registers[address] = value;
-        }
-    }
+/* Call it after writing to the screens from outside. */
+ALWAYS_INLINE void forget_rows(Display *display) {
+    memset(display->changed, true, HEIGHT);
+    for (int screen = 0; screen < 2; screen++)
+        for (int row = 0; row < HEIGHT; row++) display->memos[screen][row].count = NO_MEMO;
 }
