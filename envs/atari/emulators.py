@@ -39,9 +39,11 @@ def choose_emulator(protocol: AtariProtocol, wanted: str) -> Choice:
     return Choice("ale", f"ale-py, which is several times slower than the built-in console, since {obstacle}")
 
 
-def make_atari_lanes(protocol: AtariProtocol, rngs: Sequence[np.random.Generator], emulator: str) -> AtariLanes:
-    """`emulator` is the name of a `Choice`."""
-    return ConsoleLanes(protocol, rngs) if emulator == "builtin" else AleLanes(protocol, rngs)
+def make_atari_lanes(
+    protocol: AtariProtocol, rngs: Sequence[np.random.Generator], emulator: str, threads: int = 1
+) -> AtariLanes:
+    """`emulator` is the name of a `Choice`. Only the console has threads."""
+    return ConsoleLanes(protocol, rngs, threads) if emulator == "builtin" else AleLanes(protocol, rngs)
 
 
 @functools.cache

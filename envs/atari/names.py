@@ -3,8 +3,10 @@
 import difflib
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from typing import Any
 
 import gymnasium
 from ale_py import ALEInterface, LoggerMode, roms
@@ -44,15 +46,18 @@ class AtariProtocol:
             value = getattr(self, name)
             if not isinstance(value, Integral) or not least <= int(value) < 2**31:
                 raise TaskError(f"{name} must be a whole number from {least}, not {value!r}")
+        if self.obs_type not in ("frames", "ram"):
+            raise TaskError(f"obs_type must be 'frames' or 'ram', not {self.obs_type!r}; render() gives the screen")
         if not isinstance(self.sticky_actions, Real) or not 0 <= self.sticky_actions <= 1:
             raise TaskError(f"the chance of sticky actions must be from 0 to 1, not {self.sticky_actions!r}")
 
     def __str__(self) -> str:
         sticky = f"sticky actions {self.sticky_actions:g}" if self.sticky_actions else "no sticky actions"
         actions = "all" if self.full_action_space else "minimal"
+        observed = "the RAM" if self.obs_type == "ram" else "max of 2, grey, bilinear 84x84, stack 4"
         return (
             f"{_title(self.game)}, {actions} actions, {sticky}, up to {self.noop_max} no-ops, "
-            f"cut at {self.max_frames:,} frames; skip {self.frame_skip}, max of 2, grey, bilinear 84x84, stack 4"
+            f"cut at {self.max_frames:,} frames; skip {self.frame_skip}, {observed}"
         )
 
 
@@ -89,12 +94,27 @@ def _is_anothers(env_id: str) -> bool:
     return any("ale_py" not in entry and (exact or not entry.startswith("gymnasium.")) for exact, entry in entry_points)
 
 
-def protocol_of(game: str | AtariProtocol, full_action_space: bool = False) -> AtariProtocol:
-    """Return the protocol that a caller has named, or raise TaskError."""
+def protocol_of(game: str | AtariProtocol, **changes: Any) -> AtariProtocol:
+    """Return the protocol that a caller has named, with those changes that are not None, or raise TaskError."""
     protocol = atari_protocol(game) if isinstance(game, str) else game
     if not isinstance(protocol, AtariProtocol):
         raise TaskError(unknown_id_message(str(game)))
-    return replace(protocol, full_action_space=True) if full_action_space else protocol
+    return replace(protocol, **{name: value for name, value in changes.items() if value is not None})
+
+
+def with_ale_options(protocol: AtariProtocol, options: Mapping[str, Any]) -> AtariProtocol | None:
+    """Return the protocol that plays as ale-py's environment does with these keywords, or None if there is none."""
+    fields = {"repeat_action_probability": "sticky_actions"}
+    if options.get("obs_type") == "ram" and isinstance(options.get("frameskip", 1), int):
+        fields |= {"obs_type": "obs_type", "frameskip": "frame_skip"}
+    if not options.keys() <= fields.keys():
+        return None
+    return replace(protocol, **{fields[name]: value for name, value in options.items()})
+
+
+def skip_on_ale(env_id: str, protocol: AtariProtocol) -> int:
+    """The skip of a game's id, where no pipeline adds one."""
+    return 1 if "noframeskip" in env_id.lower() else protocol.frame_skip
 
 
 def rom_path(game: str) -> str:

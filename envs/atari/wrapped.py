@@ -14,6 +14,7 @@ from ale_py.env import AtariEnv as RawAtariEnv
 from gymnasium import spaces
 
 from envs.atari import frames
+from envs.atari.console.lanes import ConsoleView
 from envs.atari.env import AtariEnv
 from envs.caveats import layers_of
 from envs.task import TaskError
@@ -32,7 +33,7 @@ class Pipeline(NamedTuple):
     stack: int = 1  # of frames, where this module has stacked them
 
 
-def emulator_of(env: gymnasium.Env) -> ALEInterface | None:
+def emulator_of(env: gymnasium.Env) -> ALEInterface | ConsoleView | None:
     return env.unwrapped.ale if isinstance(env.unwrapped, RawAtariEnv | AtariEnv) else None
 
 
@@ -110,7 +111,7 @@ def _emulator_skip(env: gymnasium.Env) -> int:
     return base.protocol.frame_skip if isinstance(base, AtariEnv) else 1
 
 
-def _measure(env: gymnasium.Env, ale: ALEInterface | None) -> tuple[int, bool]:
+def _measure(env: gymnasium.Env, ale: ALEInterface | ConsoleView | None) -> tuple[int, bool]:
     """Return the most frames that a step takes, and whether the wrappers start games after a random number of frames.
 
     Each wrapper's attributes are put back before every reset, and at the end. Otherwise one that restarts only a game
@@ -182,7 +183,7 @@ class _NoopStart(gymnasium.Wrapper):
 
 
 class _FrameLimit(gymnasium.Wrapper):
-    def __init__(self, env: gymnasium.Env, ale: ALEInterface, most: int) -> None:
+    def __init__(self, env: gymnasium.Env, ale: ALEInterface | ConsoleView, most: int) -> None:
         super().__init__(env)
         self._ale, self._most = ale, most
 
