@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 
 from envs.actions import Actions
+from envs.atari.console.lanes import ConsoleView
 from envs.atari.names import is_unknown, unknown_id_message
 from envs.atari.wrapped import Pipeline, emulator_of
 from envs.caveats import caveats_of, layers_of
@@ -135,6 +136,7 @@ class GymTask:
             frame_skip=pipeline.frame_skip,
             stack=pipeline.stack,
             atari=pipeline.atari,
+            on_console=isinstance(self._ale, ConsoleView),
             caveats=caveats_of(env),
         )
         self.observation = np.zeros(self.spec.shape, self.spec.dtype)

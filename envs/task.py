@@ -31,6 +31,7 @@ class TaskSpec:
     frame_skip: int = 1
     stack: int = field(default=1, compare=False)  # above 1, the channels are the last frames, oldest first
     atari: bool = field(default=False, compare=False)
+    on_console: bool = field(default=False, compare=False)  # a Gymnasium task that plays on the built-in console
     pipeline: str = field(default="", compare=False)  # from the raw environment to an observation, in words
     caveats: tuple[str, ...] = field(default=(), compare=False)  # what its user should be warned of
     inputs: tuple[str, ...] | None = field(default=None, compare=False)  # a Dict's or a Tuple's parts, as they lie

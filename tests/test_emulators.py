@@ -9,7 +9,7 @@ import pytest
 import torch
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from rig import run_here
+from rig import run_here, untried
 
 import a3c
 import envs
@@ -42,7 +42,7 @@ def test_both_emulators_train_the_same_weights_and_a_resume_may_change_them(tmp_
     ("settings", "fault", "reason"),
     [
         ({"env": "Tetris"}, {}, "does not have tetris"),
-        ({"env": "Pong", "env_kwargs": {"mode": 1}}, {}, "wrappers"),
+        ({"env": "Pong", "env_kwargs": {"mode": 1}}, {}, "does not take --env-kwargs mode"),
         ({"env": "Pong"}, {"md5": "0"}, "is not the ROM"),
         ({"env": "Pong"}, {"top_line": 30}, "differs from the installed ale-py"),
         ({"env": "Pong"}, {"actions": [0, 1]}, "differs from the installed ale-py"),
@@ -60,6 +60,39 @@ def test_auto_falls_back_and_says_why_where_builtin_refuses(tmp_path, monkeypatc
     assert not (tmp_path / "builtin").exists()
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"env": "Breakout", "env_kwargs": {"obs_type": "ram"}},
+        {"env": "Breakout", "env_kwargs": {"repeat_action_probability": 0.1}},
+    ],
+)
+def test_the_ram_and_any_sticky_chance_stay_on_the_console(tmp_path, settings):
+    for name in ("auto", "ale"):
+        run_here(tmp_path / name, steps=160, envs_per_worker=1, max_frames=300, emulator=name, **settings)
+    assert [launches(tmp_path / name)[0]["emulator"] for name in ("auto", "ale")] == ["builtin", "ale"]
+    torch.testing.assert_close(*(torch.load(tmp_path / name / "latest.pt")["model"] for name in ("auto", "ale")))
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options"),
+    [
+        ("ALE/Pong-v5", {"obs_type": "ram"}),
+        ("PongNoFrameskip-v4", {"obs_type": "ram", "repeat_action_probability": 0.1}),
+        ("PongNoFrameskip-v4", {"obs_type": "ram", "frameskip": 3}),
+    ],
+)
+def test_env_kwargs_mean_on_the_console_what_they_mean_to_ale(env_id, options):
+    protocol, theirs = untried(env=env_id, env_kwargs=options).plain_game, gymnasium.make(env_id, **options).unwrapped
+    assert protocol.frame_skip == theirs._frameskip
+    assert protocol.sticky_actions == pytest.approx(theirs.ale.getFloat("repeat_action_probability"))
+
+
+def test_a_run_says_so_when_your_own_atari_env_plays_on_the_console(tmp_path):
+    run_here(tmp_path, steps=20, envs_per_worker=1, env_fn=lambda: envs.AtariEnv("Pong"))
+    assert launches(tmp_path)[0]["emulator"] == "builtin"
+
+
 def test_ale_judges_unless_told_otherwise(tmp_path):
     settings = {"env": "Pong", "steps": 20, "envs_per_worker": 1, "max_frames": 200, "eval_episodes": 1}
     run_here(tmp_path / "usual", eval_every=100, **settings)
@@ -73,7 +106,7 @@ def test_ale_judges_unless_told_otherwise(tmp_path):
 
 def test_the_builtin_env_keeps_gymnasiums_contract_and_renders_as_ale_does():
     ours, theirs = (envs.AtariEnv(SHORT, "rgb_array", emulator=name) for name in ("builtin", "ale"))
-    assert envs.AtariEnv("Pong").emulator == "ale"
+    assert envs.AtariEnv("Pong").emulator == "builtin"
     check_env(ours, skip_render_check=True)
     assert data_equivalence(ours.reset(seed=3), theirs.reset(seed=3), exact=True)
     assert data_equivalence(ours.step(1), theirs.step(1), exact=True)
@@ -83,7 +116,7 @@ def test_the_builtin_env_keeps_gymnasiums_contract_and_renders_as_ale_does():
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 def test_the_vector_env_is_gymnasiums_vector_of_ale_envs(mode):
     ours = envs.AtariVectorEnv(SHORT, 3, autoreset_mode=mode)
-    theirs = SyncVectorEnv([lambda: envs.AtariEnv(SHORT)] * 3, autoreset_mode=mode)
+    theirs = SyncVectorEnv([lambda: envs.AtariEnv(SHORT, emulator="ale")] * 3, autoreset_mode=mode)
     assert ours.emulator == "builtin"
     assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
     assert data_equivalence(ours.reset(seed=5), theirs.reset(seed=5), exact=True)

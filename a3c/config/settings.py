@@ -73,9 +73,22 @@ class TaskSettings(Declared, title="the task", hidden=("code", "grids")):
         return replace(protocol, **changes) if protocol else None
 
     @property
+    def plain_game(self) -> "AtariProtocol | None":
+        """The protocol of a named game, if that can say all that is done to the game. The console can then play it."""
+        from envs.atari.names import skip_on_ale, with_ale_options
+
+        game, options = self.named_game, self.env_kwargs
+        observes_ram = options.get("obs_type") == "ram"
+        if not game or self.wrappers or self.atari_pipeline == ("on" if observes_ram else "off"):
+            return None
+        return with_ale_options(game, {"frameskip": skip_on_ale(self.env, game)} | options if observes_ram else options)
+
+    @property
     def protocol(self) -> "AtariProtocol | None":
-        """The protocol of an Atari game that is named and no more. Any other task goes through Gymnasium."""
-        return None if self.wrappers or self.env_kwargs or self.atari_pipeline == "off" else self.named_game
+        """The protocol of a plain game whose frames go straight to the network. Other tasks go through Gymnasium."""
+        game = self.plain_game
+        has_stages = self.reset_options or self.frame_skip > 1 or self.resize or self.frame_stack > 1
+        return game if game and game.obs_type == "frames" and not (self.env_kwargs and has_stages) else None
 
     def load(self, name: str) -> Any:
         """Return the object that a setting names as `module:attribute`."""

@@ -26,9 +26,8 @@ from a3c.user_code import blame, refuse_hidden
 from envs import AtariEnv, TaskSpec
 from envs.atari.console.lanes import ConsoleLanes
 from envs.atari.emulators import Choice, choose_emulator
-from envs.atari.frames import STACK
-from envs.atari.game import AtariGame
-from envs.atari.names import AtariProtocol
+from envs.atari.game import AtariGame, atari_spec
+from envs.atari.names import AtariProtocol, skip_on_ale
 from envs.atari.wrapped import Pipeline, ensure_pipeline
 from envs.gym_task import OLD_GYM_REMEDY, GymLanes, GymTask, load_registration, make_gym_env
 from envs.lanes import Lanes, TaskLanes
@@ -119,22 +118,30 @@ def make_env(config: TaskSettings, render_mode: str | None) -> Any:
 
 def emulator_for(config: TaskSettings, spec: TaskSpec, wanted: str) -> Choice | None:
     """Resolve a setting such as `--emulator`. Return None if the task is no Atari game."""
-    if config.protocol:
-        return choose_emulator(config.protocol, wanted)
+    if config.plain_game:
+        return choose_emulator(config.plain_game, wanted)
+    if spec.on_console:
+        return Choice("builtin", "the built-in console, which the task's own AtariEnv has chosen")
     if wanted == "builtin":
-        raise BadInput(
-            "the built-in console plays only an Atari game that --env names, with no --wrappers, --env-kwargs or "
-            "--atari-pipeline off: leave the emulator to its default"
-        )
-    if not spec.atari:
-        return None
-    return Choice("ale", "the task's own, since the built-in console has no modes and takes no wrappers")
+        raise BadInput(f"{_why_not_plain(config)}: leave the emulator to its default")
+    return Choice("ale", f"the task's own, since {_why_not_plain(config)}") if spec.atari else None
+
+
+def _why_not_plain(config: TaskSettings) -> str:
+    if not config.named_game:
+        return "the built-in console plays only a game that --env names, or an envs.AtariEnv"
+    if config.wrappers:
+        return "--wrappers need ale-py's raw screens"
+    if unknown := [name for name in config.env_kwargs if name not in ("obs_type", "repeat_action_probability")]:
+        return f"the built-in console does not take --env-kwargs {unknown[0]}"
+    return "the built-in console has no raw screens, only the RAM and the pipeline's frames"
 
 
 def build(config: TaskSettings, render_mode: str | None = None, emulator: str = "ale") -> Built:
-    if config.protocol:
-        game = AtariEnv(config.protocol, render_mode, emulator=emulator)
-        return Built(game, Pipeline(game, [str(config.protocol)], config.protocol.frame_skip, atari=True, stack=STACK))
+    if protocol := config.plain_game:
+        game = AtariEnv(protocol, render_mode, emulator=emulator)
+        pipeline = Pipeline(game, [str(protocol)], protocol.frame_skip, atari=True, stack=atari_spec(protocol).stack)
+        return Built(game, pipeline if config.protocol else add_stages(pipeline, config))
     if render_mode:  # which only a new instance can have
         close_kept_task()
     kept = _kept.get(_name_of(config))
@@ -243,8 +250,7 @@ def _raw_game(env_id: str, protocol: AtariProtocol, options: dict[str, Any]) -> 
     options = options.copy()
     most_steps = options.pop("max_episode_steps", None)  # these two are `gymnasium.make`'s own
     options.pop("disable_env_checker", None)
-    skip = 1 if "noframeskip" in env_id.lower() else protocol.frame_skip
-    meaning = {"frameskip": skip, "repeat_action_probability": protocol.sticky_actions}
+    meaning = {"frameskip": skip_on_ale(env_id, protocol), "repeat_action_probability": protocol.sticky_actions}
     limits = {"max_num_frames_per_episode": protocol.max_frames, "full_action_space": protocol.full_action_space}
     env = RawAtariEnv(protocol.game, **meaning | limits | options)  # type: ignore[arg-type]
     env.spec = EnvSpec(re.sub(r"[^\w/.-]", "", env_id.rpartition(":")[2]), kwargs=meaning)
