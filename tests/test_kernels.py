@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from modules import as_model, assert_equals_float64, random_film, random_module
+from modules import as_model, assert_equals_float64, in_sequence, random_film, random_module
+from torch import nn
 
 from a3c.engines.eager import TorchEngine
 from a3c.engines.native.engine import NativeEngine
@@ -65,6 +66,15 @@ def test_the_built_in_networks_with_layer_norms_equal_float64(architecture, side
     network = Network(architecture, (side, side, 4), 3, lstm=side < 20, layer_norm=True, pixel_scale=2.0)
     network.initialise("uniform", seed=0)
     assert_equals_float64(network, np.random.default_rng(0), steps=9)
+
+
+@pytest.mark.usefixtures("each_instruction_set")
+@pytest.mark.parametrize("channels", [16, 32, 48, 64, 80, 96, 112, 128, 144, 160])
+def test_products_of_every_width_and_of_several_blocks_equal_float64(channels):
+    torch.manual_seed(channels)
+    layers = nn.Conv2d(4, channels, 1), nn.ReLU(), nn.Conv2d(channels, channels, 3), nn.ReLU(), nn.Flatten()
+    model = as_model(in_sequence(*layers, nn.LazyLinear(channels), nn.ReLU()), (4, 4, 4), pixel_scale=2.0)
+    assert_equals_float64(model, np.random.default_rng(channels), steps=20, lanes=2)
 
 
 @pytest.mark.usefixtures("each_instruction_set")
@@ -161,7 +171,7 @@ def test_the_kernels_reject_a_wrong_dtype_shape_stride_or_step(monkeypatch):
     optimizer, engine = SharedRMSprop(model.parameters()), NativeEngine(model, lanes=2, steps=2)
     observations = np.zeros((1, 2, 28, 28, 4), np.uint8)
     engine.act(observations[0], np.zeros((2, 0), "f"), 0)
-    engine.backward(np.ones((1, 2, 3), "f"), np.ones((1, 2), "f"), observations=observations)
+    engine.backward(np.ones((1, 2, 3), "f"), of=engine.forward(observations))
     engine.gradients(0)
     engine.apply(optimizer, np.ones(2))
     critics = Critics(2, [3, 8, 2], torch.Generator().manual_seed(0))

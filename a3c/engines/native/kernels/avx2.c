@@ -24,6 +24,16 @@ static inline vec load_part(const float *from, int count) { return _mm256_masklo
 
 static inline void store_part(float *to, vec v, int count) { _mm256_maskstore_ps(to, first_lanes(count), v); }
 
+static inline vec in_register(vec v) {
+    __asm__("" : "+v"(v));
+    return v;
+}
+
+static inline vec repeated(const float *from, int count) {
+    return (vec){from[0], from[1], from[2 % count], from[3 % count],
+                 from[0], from[1], from[2 % count], from[3 % count]};
+}
+
 static inline vec from_bytes(const uint8_t *bytes) {
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes)));
 }

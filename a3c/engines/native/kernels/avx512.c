@@ -17,6 +17,16 @@ static inline vec load_part(const float *from, int count) { return _mm512_maskz_
 
 static inline void store_part(float *to, vec v, int count) { _mm512_mask_storeu_ps(to, (1u << count) - 1, v); }
 
+static inline vec in_register(vec v) {
+    __asm__("" : "+v"(v));
+    return v;
+}
+
+static inline vec repeated(const float *from, int count) {
+    if (count == 4) return _mm512_broadcast_f32x4(_mm_loadu_ps(from));
+    return (vec)_mm512_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)from));
+}
+
 static inline vec from_bytes(const uint8_t *bytes) {
     return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)bytes)));
 }

@@ -54,8 +54,7 @@ INLINE void multiply_block(float *sums, int first, Matrix a, const Bits *bits, c
         for (int v = 0; v < vectors; v++) row[v] = first ? (vec){0} : VEC(sums + v * WIDTH);
         for (Bits rest = bits[r]; rest; rest &= rest - 1) {
             long k = __builtin_ctz(rest);
-            const float *right = block + k * vectors * WIDTH;
-            __asm__("" : "+r"(right));  // an address with an index would cost each product a second micro-operation
+            const float *right = opaque(block + k * vectors * WIDTH);
             float factor = left[k * a.column];
             for (int v = 0; v < vectors; v++) row[v] += factor * VEC(right + v * WIDTH);
         }

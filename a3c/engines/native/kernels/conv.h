@@ -3,12 +3,9 @@
  * The weight is [window's height][window's width][input's channels][output's channels].
  */
 #pragma once
-#include "packing.h"
-#include "twins.h"
+#include "patches.h"
 
-enum { FORWARD_CHUNK = 32, BACKWARD_CHUNK = 64 };  // patches
-
-INLINE long patch_size(const Operation *op) { return (long)op->window.height * op->window.width * op->in[0]->channels; }
+enum { FORWARD_CHUNK = 8, BACKWARD_CHUNK = 32 };  // patches
 
 /* The packed weights. A pass packs them when it begins. */
 typedef struct {
@@ -47,104 +44,8 @@ static Needs conv_needs(const Operation *op) {
     return (Needs){fits, memory.next, max(scratch.next, scratch_for_twins(op))};
 }
 
-/* A patch's top left corner in the input, and the part of its window that is not padding. */
-typedef struct {
-    long y, x;
-    Range ys, xs;
-    int is_cut;
-} Patch;
-
-INLINE Patch patch_at(const Operation *op, Origin origin) {
-    const Window *window = &op->window;
-    Patch patch = {(long)origin.y * window->stride_y - window->pad_y,
-                   (long)origin.x * window->stride_x - window->pad_x};
-    patch.ys = inside(patch.y, window->height, op->in[0]->height);
-    patch.xs = inside(patch.x, window->width, op->in[0]->width);
-    patch.is_cut = patch.ys.end - patch.ys.first != window->height || patch.xs.end - patch.xs.first != window->width;
-    return patch;
-}
-
-/* The gathers write whole vectors from left to right, so the zeros that one spills are overwritten by the next. */
-INLINE void gather_bytes(const Operation *op, int lane, const Origin *origins, long count, const Chunk *chunk) {
-    const Tape *in = op->in[0];
-    const uint8_t *lines = line_at(in, lane, 0);
-    long channels = in->channels;
-    long bytes = line_bytes(in);
-    long line_floats = op->window.width * channels;
-    for (long i = 0; i < count; i++) {
-        Patch patch = patch_at(op, origins[i]);
-        const int32_t *sources = sources_at(in, lane, origins[i].step);
-        float *row = chunk->patches + i * chunk->pitch;
-        long length = (patch.xs.end - patch.xs.first) * channels;
-        if (patch.is_cut) clear(row, chunk->size);
-        else clear(row + chunk->size - GRAIN, GRAIN);
-        for (long dy = patch.ys.first; dy < patch.ys.end && length > 0; dy++) {
-            const uint8_t *from = lines + sources[patch.y + dy] * bytes + (patch.x + patch.xs.first) * channels;
-            float *to = row + dy * line_floats + patch.xs.first * channels;
-            long c = 0;
-            for (; c + WIDTH <= length; c += WIDTH) VEC(to + c) = from_bytes(from + c);
-            if (c < length) store_part(to + c, from_bytes(from + c), length - c);
-        }
-    }
-}
-
-INLINE void gather_floats(const Operation *op, int lane, const Origin *origins, long count, const Chunk *chunk,
-                          long channels) {
-    const Tape *in = op->in[0];
-    const float *values = value_at(in, lane, 0);
-    long width = in->width;
-    long line_floats = op->window.width * channels;
-    for (long i = 0; i < count; i++) {
-        Patch patch = patch_at(op, origins[i]);
-        const int32_t *sources = sources_at(in, lane, origins[i].step);
-        float *row = chunk->patches + i * chunk->pitch;
-        if (patch.is_cut) clear(row, chunk->size);
-        else clear(row + chunk->size - GRAIN, GRAIN);
-        for (long dy = patch.ys.first; dy < patch.ys.end; dy++)
-            for (long dx = patch.xs.first; dx < patch.xs.end; dx++) {
-                const float *from = values + sources[(patch.y + dy) * width + patch.x + dx] * channels;
-                float *to = row + dy * line_floats + dx * channels;
-                for (long c = 0; c < channels; c += WIDTH) VEC(to + c) = load(from + c, channels - c);
-            }
-    }
-}
-
-INLINE void scatter_floats(const Operation *op, int lane, const Origin *origins, long count, const Chunk *chunk,
-                           long channels) {
-    const Tape *in = op->in[0];
-    float *grads = grad_at(in, lane, 0);
-    long width = in->width;
-    long line_floats = op->window.width * channels;
-    for (long i = 0; i < count; i++) {
-        Patch patch = patch_at(op, origins[i]);
-        const int32_t *sources = sources_at(in, lane, origins[i].step);
-        const float *row = chunk->patches + i * chunk->pitch;
-        for (long dy = patch.ys.first; dy < patch.ys.end; dy++)
-            for (long dx = patch.xs.first; dx < patch.xs.end; dx++) {
-                float *to = grads + sources[(patch.y + dy) * width + patch.x + dx] * channels;
-                add(to, row + dy * line_floats + dx * channels, channels);
-            }
-    }
-}
-
-/* Write the patches of some fresh rows to a chunk. With the usual numbers of channels as constants, the loops unroll.
- */
-static void gather(const Operation *op, int lane, const Origin *origins, long count, Chunk chunk) {
-    long channels = op->in[0]->channels;
-    if (op->in[0]->lines) gather_bytes(op, lane, origins, count, &chunk);
-    else if (channels == 16) gather_floats(op, lane, origins, count, &chunk, 16);
-    else if (channels == 32) gather_floats(op, lane, origins, count, &chunk, 32);
-    else if (channels == 64) gather_floats(op, lane, origins, count, &chunk, 64);
-    else gather_floats(op, lane, origins, count, &chunk, channels);
-}
-
-/* Add the gradients of a chunk's patches to the input's. */
-static void scatter(const Operation *op, int lane, const Origin *origins, long count, Chunk chunk) {
-    long channels = op->in[0]->channels;
-    if (channels == 16) scatter_floats(op, lane, origins, count, &chunk, 16);
-    else if (channels == 32) scatter_floats(op, lane, origins, count, &chunk, 32);
-    else if (channels == 64) scatter_floats(op, lane, origins, count, &chunk, 64);
-    else scatter_floats(op, lane, origins, count, &chunk, channels);
+INLINE Patches patches_of(const Operation *op, const Chunk *chunk, int lane, long first, long count) {
+    return (Patches){chunk->patches, chunk->pitch, count, origin_at(&op->out, lane, first), lane};
 }
 
 /* Bytes are gathered as whole numbers, and the weights are scaled in their place. */
@@ -175,9 +76,9 @@ static void conv_forward(const Operation *op, const Span *span) {
     for (int lane = span->first_lane; lane < span->end_lane; lane++)
         for (Range rows = fresh_rows(out, lane, span); rows.first < rows.end;) {
             long count = min(FORWARD_CHUNK - held, rows.end - rows.first);
-            Chunk rest = chunk;
-            rest.patches += held * chunk.pitch;
-            gather(op, lane, origin_at(out, lane, rows.first), count, rest);
+            Patches patches = patches_of(op, &chunk, lane, rows.first, count);
+            patches.rows += held * chunk.pitch;
+            gather(op, patches);
             for (long i = 0; i < count; i++) outputs[held++] = value_at(out, lane, rows.first++);
             if (held < FORWARD_CHUNK) continue;
             write_outputs(op, &chunk, filters.plain, outputs, held);
@@ -202,6 +103,12 @@ static void take_deltas(const Operation *op, const Chunk *chunk, const float *de
     }
 }
 
+/* Where the input's fresh rows or lines begin at a step. They have long left the cache when the backward pass comes. */
+INLINE const char *input_from(const Tape *in, int lane, int step) {
+    long first = *start_at(in, lane, step);
+    return in->lines ? (const char *)line_at(in, lane, first) : (const char *)value_at(in, lane, first);
+}
+
 static void conv_backward(const Operation *op, const Span *span) {
     const Tape *in = op->in[0];
     const Tape *out = &op->out;
@@ -209,22 +116,30 @@ static void conv_backward(const Operation *op, const Span *span) {
     Chunk chunk = take_chunk(&(Arena){(uintptr_t)span->scratch}, op);
     if (in->grads && span->first_lane == 0 && span->end_step == span->steps)
         pack_transposed(filters.transposed, op->weight.values, out->channels, out->channels, patch_size(op));
+    Transposed product = {.c = chunk.filter_grads, .factors = chunk.sums, .operand = chunk.patches};
+    product.c_pitch = product.pitch = chunk.pitch;
+    product.count = chunk.outputs;
+    product.columns = chunk.size;
 
     for (int lane = span->first_lane; lane < span->end_lane; lane++) {
         Range rows = fresh_rows(out, lane, span);
         float *bias_grads = op->bias.grads ? grads_of(&op->bias, lane, span) : NULL;
+        Upcoming upcoming = {.line = input_from(in, lane, span->first_step + 1)};
         for (long row = rows.first; row < rows.end; row += BACKWARD_CHUNK) {
             long count = min(BACKWARD_CHUNK, rows.end - row);
             take_deltas(op, &chunk, grad_at(out, lane, row), count, bias_grads);
             if (op->weight.grads) {
-                gather(op, lane, origin_at(out, lane, row), count, chunk);
-                multiply_transposed(chunk.filter_grads, chunk.pitch, row > rows.first, chunk.sums, chunk.outputs,
-                                    chunk.patches, chunk.pitch, count, chunk.size);
+                gather(op, patches_of(op, &chunk, lane, row, count));
+                int step = origin_at(out, lane, row + count - 1)->step;
+                upcoming.end_of_row = input_from(in, lane, min(step + 2, span->end_step));
+                product.rows = count;
+                product.adding = row > rows.first;
+                multiply_transposed(product, &upcoming);
             }
             if (in->grads) {
                 multiply(chunk.patches, chunk.pitch, chunk.sums, chunk.outputs, filters.transposed, count,
                          chunk.outputs, chunk.size);
-                scatter(op, lane, origin_at(out, lane, row), count, chunk);
+                scatter(op, patches_of(op, &chunk, lane, row, count));
             }
         }
         if (op->weight.grads && rows.first < rows.end)

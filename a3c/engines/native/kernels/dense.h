@@ -31,24 +31,6 @@ typedef struct {
     int count;
 } Changes;
 
-/* The lines of the weights that the next changes will read. Asking for one at a time hides the wait for them. */
-typedef struct {
-    const float *weights, *line, *end_of_row;
-    uint64_t rows;
-    long pitch, width;
-} Upcoming;
-
-INLINE void prefetch_next(Upcoming *upcoming) {
-    if (upcoming->line >= upcoming->end_of_row) {
-        if (!upcoming->rows) return;
-        upcoming->line = upcoming->weights + __builtin_ctzll(upcoming->rows) * upcoming->pitch;
-        upcoming->end_of_row = upcoming->line + upcoming->width;
-        upcoming->rows &= upcoming->rows - 1;
-    }
-    for (int i = 0; i < 4; i++) __builtin_prefetch(upcoming->line + 16 * i, 0, 2);
-    upcoming->line += 64;
-}
-
 /* Some columns of some rows of the changes, times the weights of the channels in `nonzero`. */
 INLINE void add_changes(const Changes *changes, int first, int rows, uint64_t nonzero, long column, int vectors,
                         long left, Upcoming *upcoming) {
@@ -99,7 +81,7 @@ static void add_row_by_row(const Changes *changes, Upcoming *upcoming) {
 /* Add changes to their sums, and empty them. `next` are those that will follow. */
 static void flush_changes(const Operation *op, Changes *changes, const Changes *next) {
     long width = op->out.channels;
-    Upcoming upcoming = {.weights = next->weights, .pitch = channel_pitch(op), .width = width};
+    Upcoming upcoming = {.matrix = next->weights, .pitch = channel_pitch(op), .width = width};
     upcoming.rows = next->weights == changes->weights ? next->any & ~changes->any : next->any;
     long terms = 0;
     for (int r = 0; r < changes->count; r++) terms += __builtin_popcountll(changes->nonzero[r]);

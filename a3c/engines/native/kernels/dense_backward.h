@@ -15,6 +15,7 @@ typedef struct {
     Term *terms;
     long pitch;                    // of `deltas` and `weight_grads`
     float *deltas;                 // [runs][pitch]
+    float *step_deltas;            // [lanes * steps][pitch]: the same, if each step is a run
     float *values;                 // [runs][up to BLOCK], and then their gradients
     float *weight_grads, *packed;  // of one block
     float *images;                 // [steps][inputs]: one lane's, for the norm of an outer product
@@ -27,6 +28,7 @@ static Runs take_runs(Arena *arena, const Operation *op) {
     runs.runs = take(arena, sizeof(Run) * most);
     runs.terms = take(arena, sizeof(Term) * most);
     runs.deltas = take_floats(arena, most * runs.pitch);
+    runs.step_deltas = take_floats(arena, most * runs.pitch);
     runs.values = take_floats(arena, most * BLOCK);
     runs.weight_grads = take_floats(arena, BLOCK * runs.pitch);
     runs.packed = take_packed(arena, op->out.channels, BLOCK);
@@ -44,8 +46,8 @@ static Needs dense_needs(const Operation *op) {
     return (Needs){fits, sizeof(float) * out->lanes * out->steps * padded(out->channels), scratch.next};
 }
 
-/* Return their number. Each one's delta is still that of its first step. */
-static long find_runs(const Operation *op, const Span *span, long position, Run *runs) {
+/* Return their number. Each one's delta is still that of its first step. With `each_step`, all are one step long. */
+static long find_runs(const Operation *op, const Span *span, long position, int each_step, Run *runs) {
     const Tape *in = op->in[0];
     long count = 0;
     for (int lane = span->first_lane; lane < span->end_lane; lane++) {
@@ -53,7 +55,7 @@ static long find_runs(const Operation *op, const Span *span, long position, Run 
         int32_t last = -1;
         for (int step = span->first_step; step < span->end_step; step++) {
             int32_t source = sources[step * positions(in)];
-            if (source != last) {
+            if (source != last || each_step) {
                 float *grad = in->grads ? grad_at(in, lane, source) : NULL;
                 runs[count++] = (Run){value_at(in, lane, source), grad, grad_at(&op->out, lane, step), lane};
             }
@@ -120,26 +122,43 @@ static void backward_by_terms(const Operation *op, const Runs *runs, long count,
     }
 }
 
+/* `runs->deltas` holds their sums. */
 static void backward_by_products(const Operation *op, const Runs *runs, long count, long position, int of_input,
                                  float *weight_grads) {
     long width = op->out.channels;
     long pitch = channel_pitch(op);
-    sum_deltas(op, runs, count, 1);
     for (long c = 0; c < op->in[0]->channels; c += BLOCK) {
         long channels = min(BLOCK, op->in[0]->channels - c);
         long block = padded(channels);
         long at = weights_at(op, position, c);
         if (weight_grads) {
             for (long i = 0; i < count; i++) copy_padded(runs->values + i * block, runs->runs[i].value + c, channels);
-            multiply_transposed(runs->weight_grads, runs->pitch, 0, runs->values, block, runs->deltas, runs->pitch,
-                                count, padded(width));
-            for (long i = 0; i < channels; i++)
+            int in_place = channels == block && width == padded(width);
+            Transposed product = {.factors = runs->values, .operand = runs->deltas, .pitch = runs->pitch};
+            product.c = in_place ? weight_grads + at : runs->weight_grads;
+            product.c_pitch = in_place ? pitch : runs->pitch;
+            product.rows = count;
+            product.count = block;
+            product.columns = padded(width);
+            Upcoming weights = {.matrix = op->weight.values + at, .pitch = pitch, .width = width};
+            weights.rows = of_input ? ~0ull >> (BLOCK - channels) : 0;
+            multiply_transposed(product, &weights);
+            for (long i = 0; !in_place && i < channels; i++)
                 copy(weight_grads + at + i * pitch, runs->weight_grads + i * runs->pitch, width);
         }
         if (of_input) {
             pack_transposed(runs->packed, op->weight.values + at, pitch, width, channels);
-            multiply(runs->values, block, runs->deltas, runs->pitch, runs->packed, count, padded(width), block);
-            for (long i = 0; i < count; i++) add(runs->runs[i].grad + c, runs->values + i * block, channels);
+            for (long row = 0; row < count; row += TILE_ROWS) {
+                const Run *first = runs->runs + row;
+                long rows = min(TILE_ROWS, count - row);
+                for (long i = 0; i < rows; i++) {
+                    prefetch(first[i].grad + c, channels);
+                    prefetch(first[i].value + op->in[0]->channels + c, channels);  // mostly the next position's
+                }
+                multiply(runs->values, block, runs->deltas + row * runs->pitch, runs->pitch, runs->packed, rows,
+                         padded(width), block);
+                for (long i = 0; i < rows; i++) add(first[i].grad + c, runs->values + i * block, channels);
+            }
         }
     }
 }
@@ -155,15 +174,34 @@ static int products_pay(const Operation *op, const Run *runs, long count) {
     return 3 * nonzero > (count + PACKING_RUNS) * channels;
 }
 
-/* Add to the input's gradient, if that is wanted, and write the weight's to `weight_grads`, unless that is null. */
-static void multiply_runs(const Operation *op, const Span *span, int of_input, float *weight_grads) {
+/* Add to the input's gradient, if that is wanted, and write the weight's to `weight_grads`, unless that is null. Return
+ * the latter's squared norm. */
+static double multiply_runs(const Operation *op, const Span *span, int of_input, float *weight_grads) {
     Runs runs = take_runs(&(Arena){(uintptr_t)span->scratch}, op);
+    Runs steps = runs;
+    steps.deltas = runs.step_deltas;
+    int has_step_deltas = 0;
+    long most = (long)(span->end_lane - span->first_lane) * (span->end_step - span->first_step);
+    double square_norm = 0;
     for (long position = 0; (of_input || weight_grads) && position < positions(op->in[0]); position++) {
-        long count = find_runs(op, span, position, runs.runs);
-        if (products_pay(op, runs.runs, count))
+        long count = find_runs(op, span, position, 0, runs.runs);
+        if (!products_pay(op, runs.runs, count)) {
+            backward_by_terms(op, &runs, count, position, of_input, weight_grads);
+        } else if (8 * count < 7 * most) {
+            sum_deltas(op, &runs, count, 1);
             backward_by_products(op, &runs, count, position, of_input, weight_grads);
-        else backward_by_terms(op, &runs, count, position, of_input, weight_grads);
+        } else {  // summing the deltas anew would cost more than it saves
+            if (count < most) find_runs(op, span, position, 1, steps.runs);
+            if (!has_step_deltas) sum_deltas(op, &steps, most, 1);
+            has_step_deltas = 1;
+            backward_by_products(op, &steps, most, position, of_input, weight_grads);
+        }
+        for (long c = 0; weight_grads && c < op->in[0]->channels; c++) {
+            const float *row = weight_grads + weights_at(op, position, c);
+            square_norm += dot(row, row, op->out.channels);
+        }
     }
+    return square_norm;
 }
 
 /* The squared norm of the sum of x_t d_t^T is the sum of (x_t . x_u)(d_t . d_u) over all pairs of steps. */
@@ -194,16 +232,16 @@ static void dense_backward(const Operation *op, const Span *span) {
             add(grads_of(&op->bias, lane, span), grad_at(&op->out, lane, step), op->out.channels);
 
     int in_one_go = span->together && span->end_step - span->first_step == span->steps;
-    multiply_runs(op, span, op->in[0]->grads != NULL, in_one_go ? op->weight.grads : NULL);
+    span->square_norms[0] += multiply_runs(op, span, op->in[0]->grads != NULL, in_one_go ? op->weight.grads : NULL);
     if (in_one_go || span->first_step > 0 || !op->weight.grads) return;
 
     Span whole = *span;
     whole.end_step = span->steps;
-    if (span->together) return multiply_runs(op, &whole, 0, op->weight.grads);
-    for (int lane = span->first_lane; lane < span->end_lane; lane++) {
+    if (span->together) span->square_norms[0] += multiply_runs(op, &whole, 0, op->weight.grads);
+    for (int lane = span->first_lane; !span->together && lane < span->end_lane; lane++) {
         whole.first_lane = lane;
         whole.end_lane = lane + 1;
         if (op->is_outer) span->square_norms[lane] += outer_square_norm(op, span, lane);
-        else multiply_runs(op, &whole, 0, grads_of(&op->weight, lane, span));
+        else span->square_norms[lane] += multiply_runs(op, &whole, 0, grads_of(&op->weight, lane, span));
     }
 }

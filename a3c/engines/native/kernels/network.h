@@ -12,7 +12,7 @@
 
 enum {
     MOST_INPUTS = 8,  // of one operation
-    SLACK = 68,       // bytes after a tape's lines and its sources, which a vector may read into
+    SLACK = 132,      // bytes after a tape's lines and its sources, which vectors may read into
 };
 
 /* Where a fresh row was first needed. */
@@ -94,7 +94,8 @@ typedef struct {
     Needs (*needs)(const Operation *);
     void (*forward)(const Operation *, const Span *);
     void (*backward)(const Operation *, const Span *);
-    int is_dense;  // then it writes its weight's gradient rather than add to it, and may leave that as outer products
+    // Then it writes its weight's gradient rather than add to it, or leaves it as outer products, and counts its norm.
+    int is_dense;
 } Kind;
 
 struct Operation {

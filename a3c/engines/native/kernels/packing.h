@@ -5,11 +5,20 @@
 
 INLINE long padded(long side) { return round_up(side, GRAIN); }
 
-/* Rows that are a power of two apart would compete for a few sets of the cache. */
-INLINE long pitch_for(long side) { return round_up(side + GRAIN, 2 * GRAIN) - GRAIN; }
-
 INLINE float *take_packed(Arena *arena, long depth, long columns) {
-    return take_floats(arena, padded(depth) * padded(columns));
+    return take_floats(arena, padded(depth) * packed_pitch(padded(columns)));
+}
+
+/* The rows that are zipped into one are four vectors in all, and each perfect shuffle doubles how many are. */
+static void zip_if_narrow(float *packed, long depth, long columns) {
+    for (int zipped = zipped_rows(padded(columns)); zipped > 1; zipped /= 2)
+        for (float *at = packed; at < packed + padded(depth) * padded(columns); at += 4 * WIDTH) {
+            vec v[4] = {VEC(at), VEC(at + WIDTH), VEC(at + 2 * WIDTH), VEC(at + 3 * WIDTH)};
+            for (int i = 0; i < 2; i++) {
+                VEC(at + 2 * i * WIDTH) = zip_low(v[i], v[i + 2]);
+                VEC(at + (2 * i + 1) * WIDTH) = zip_high(v[i], v[i + 2]);
+            }
+        }
 }
 
 /* Pack `scale` times weights[depth][columns]. */
@@ -17,20 +26,23 @@ static void pack(float *packed, const float *weights, long depth, long columns, 
     for (long k = 0; k < padded(depth); k++)
         for (long column = 0; column < padded(columns); column += WIDTH) {
             vec v = k < depth && column < columns ? load(weights + k * columns + column, columns - column) : (vec){0};
-            VEC(packed + k * padded(columns) + column) = v * scale;
+            VEC(packed + k * packed_pitch(padded(columns)) + column) = v * scale;
         }
+    zip_if_narrow(packed, depth, columns);
 }
 
 /* Pack the transpose of weights[columns][depth], whose rows are `pitch` apart. */
 static void pack_transposed(float *packed, const float *weights, long pitch, long depth, long columns) {
+    long to_pitch = packed_pitch(padded(columns));
     for (long column = 0; column < padded(columns); column += WIDTH)
         for (long k = 0; k < padded(depth); k += WIDTH) {
             vec square[WIDTH];
             load_square(square, weights + min(column, columns - 1) * pitch + k, pitch, columns - column, depth - k);
             transpose(square);
 #pragma GCC unroll 16
-            for (int r = 0; r < WIDTH; r++) VEC(packed + (k + r) * padded(columns) + column) = square[r];
+            for (int r = 0; r < WIDTH; r++) VEC(packed + (k + r) * to_pitch + column) = square[r];
         }
+    zip_if_narrow(packed, depth, columns);
 }
 
 /* to[rows][columns] += `scale` times the transpose of a product's result, whose rows are `pitch` apart. */

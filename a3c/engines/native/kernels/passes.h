@@ -119,7 +119,7 @@ static void backward(const Network *network, const Span *span, const float *carr
 
     for (int i = 0; i < network->count; i++) {
         const Operation *op = network->operations[i];
-        if (span->together || !op->is_outer) add_square_norms(&op->weight, gradients, span->square_norms);
+        if (!op->kind->is_dense) add_square_norms(&op->weight, gradients, span->square_norms);
         add_square_norms(&op->bias, gradients, span->square_norms);
     }
 }

@@ -4,6 +4,10 @@
 
 INLINE uint8_t distance(uint8_t a, uint8_t b) { return a > b ? a - b : b - a; }
 
+INLINE void prefetch_bytes(const uint8_t *from, long bytes) {
+    for (long i = 0; i < bytes; i += 64) __builtin_prefetch(from + i);
+}
+
 /* Return whether the line differs from `before`. */
 INLINE int write_line(uint8_t *line, const uint8_t *image, const uint8_t *background, const uint8_t *before,
                       long bytes) {
@@ -23,6 +27,7 @@ INLINE int write_line(uint8_t *line, const uint8_t *image, const uint8_t *backgr
 
 /* `images` is [steps][lanes][height][width][channels]. A line that has not changed takes no room. */
 static void write_pixels(const Tape *tape, const Span *span, const uint8_t *images, const uint8_t *background) {
+    enum { AHEAD = 6 };  // lines
     long bytes = line_bytes(tape);
     for (int step = span->first_step; step < span->end_step; step++)
         for (int lane = span->first_lane; lane < span->end_lane; lane++) {
@@ -32,6 +37,9 @@ static void write_pixels(const Tape *tape, const Span *span, const uint8_t *imag
             for (int y = 0, height = tape->height; y < height; y++) {
                 int32_t before = step ? sources[y - height] : next;
                 const uint8_t *behind = background ? background + y * bytes : NULL;
+                prefetch_bytes(images + AHEAD * bytes, bytes);
+                if (step) prefetch_bytes(lines + sources[min(y + AHEAD, height - 1) - height] * bytes, bytes);
+                prefetch_bytes(lines + (next + AHEAD) * bytes, bytes);
                 int fresh = write_line(lines + next * bytes, images, behind, lines + before * bytes, bytes) || !step;
                 sources[y] = fresh ? next : before;
                 next += fresh;

@@ -1,6 +1,6 @@
 /* Max pooling. As in torch, a NaN wins, and of equal values the first gets the gradient. */
 #pragma once
-#include "conv.h"
+#include "patches.h"
 
 static Needs max_pool_needs(const Operation *op) {
     if (!takes_floats(op, 1) || op->in[0]->channels != op->out.channels) return (Needs){0};
@@ -13,7 +13,7 @@ static Needs max_pool_needs(const Operation *op) {
 INLINE int rows_under(const Operation *op, int lane, long row, int32_t *rows) {
     const Tape *in = op->in[0];
     Origin origin = *origin_at(&op->out, lane, row);
-    Patch patch = patch_at(op, origin);
+    Patch patch = patch_at(in, op->window, origin);
     const int32_t *sources = sources_at(in, lane, origin.step);
     int count = 0;
     for (long dy = patch.ys.first; dy < patch.ys.end; dy++)

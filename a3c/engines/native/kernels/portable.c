@@ -32,6 +32,14 @@ static inline void store_part(float *to, vec v, int count) {
     if (count > 2) to[2] = v[2];
 }
 
+/* Where products can read memory, this keeps the compiler from loading a vector anew for each. */
+static inline vec in_register(vec v) { return v; }
+
+/* 2 or 4 floats, over and over. */
+static inline vec repeated(const float *from, int count) {
+    return (vec){from[0], from[1], from[2 % count], from[3 % count]};
+}
+
 static inline vec from_bytes(const uint8_t *bytes) {
     return __builtin_convertvector((ivec){bytes[0], bytes[1], bytes[2], bytes[3]}, vec);
 }

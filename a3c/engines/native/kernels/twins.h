@@ -61,17 +61,18 @@ static void cover_patches(const Operation *op, Cover *covers) {
 }
 
 /* Set a bit for each word in which any line of `a` differs from its line of `b`. Return whether there is one. */
-INLINE int compare_lines(uint64_t *bits, const uint8_t **a, const uint8_t **b, int lines, long words) {
+NEVER_INLINE int compare_lines(uint64_t *bits, const uint8_t **a, const uint8_t **b, int lines, long words) {
+    enum { GROUP = 32 };  // words
     uint64_t any = 0;
-    for (long first = 0; first < words; first += 64) {
+    for (long first = 0; first < words; first += GROUP) {
+        ivec differs[GROUP / WIDTH] = {{0}};
+        for (int i = 0; i < lines; i++)
+            for (long v = 0; v < GROUP / WIDTH; v++)
+                differs[v] |= IVEC(a[i] + 4 * (first + v * WIDTH)) ^ IVEC(b[i] + 4 * (first + v * WIDTH));
         uint64_t found = 0;
-        for (long word = first; word < min(first + 64, words); word += WIDTH) {
-            ivec differs = {0};
-            for (int i = 0; i < lines; i++) differs |= IVEC(a[i] + 4 * word) ^ IVEC(b[i] + 4 * word);
-            found |= (uint64_t)nonzero_words(differs) << (word - first);
-        }
-        if (words - first < 64) found &= (1ull << (words - first)) - 1;
-        bits[first / 64] = found;
+        for (int v = 0; v < GROUP / WIDTH; v++) found |= (uint64_t)nonzero_words(differs[v]) << v * WIDTH;
+        found &= (1ull << min(GROUP, words - first)) - 1;
+        bits[first / 64] = first % 64 ? bits[first / 64] | found << GROUP : found;
         any |= found;
     }
     return any != 0;
@@ -84,16 +85,22 @@ INLINE int differs_under(const uint64_t *bits, const Cover *cover) {
 }
 
 /* Give a line's positions their sources, and return the next free row. It has no branch that depends on the image. */
-INLINE int32_t link_line(const Operation *op, const Twins *twins, int lane, Origin origin, int32_t next) {
+NEVER_INLINE int32_t link_line(const Operation *op, const Twins *twins, int lane, Origin origin, int32_t next) {
     const Tape *out = &op->out;
     int32_t *sources = sources_at(out, lane, origin.step) + (long)origin.y * out->width;
     const int32_t *earlier = origin.step ? sources - positions(out) : sources;
     Origin *origins = origin_at(out, lane, 0);
+    const Cover *covers = twins->covers;
+    const uint64_t *since_step = twins->since_step;
+    const uint64_t *since_left = twins->since_left;
+    int32_t has_before = -(origin.step != 0);
     int32_t source = 0;
+    int as_next = 0;  // whether the patch to the left equals the one after it
     for (int x = 0, width = out->width; x < width; x++) {
-        const Cover *cover = &twins->covers[x];
-        int32_t as_before = -((origin.step != 0) & !differs_under(twins->since_step, cover));
-        int32_t as_left = -(cover->inside & !differs_under(twins->since_left, cover - (x != 0)));
+        Cover cover = covers[x];
+        int32_t as_before = has_before & -!differs_under(since_step, &cover);
+        int32_t as_left = -(cover.inside & as_next);
+        as_next = !differs_under(since_left, &cover);
         source = (as_left & source) | (~as_left & next);
         source = (as_before & earlier[x]) | (~as_before & source);
         sources[x] = source;
@@ -103,30 +110,35 @@ INLINE int32_t link_line(const Operation *op, const Twins *twins, int lane, Orig
     return next;
 }
 
-static void link_step(const Operation *op, const Twins *twins, int lane, int step) {
+static void link_step(const Operation *op, Twins twins, int lane, int step) {
     const Tape *in = op->in[0];
     const Tape *out = &op->out;
     const Window *window = &op->window;
+    long stride_bytes = min(window->stride_x, in->width) * key_bytes(in);
     int32_t next = *start_at(out, lane, step);
     for (int y = 0; y < out->height; y++) {
         long corner = (long)y * window->stride_y - window->pad_y;
         Range covered = inside(corner, window->height, in->height);
         int lines = 0;
         int moved = !step;
-        for (int i = 0; i < op->inputs; i++)
+        for (int i = 0; i < op->inputs; i++) {
+            Tape keyed = *op->in[i];
             for (long dy = covered.first; dy < covered.end; dy++) {
-                twins->now[lines] = keys_at(op->in[i], lane, step, corner + dy);
-                twins->before[lines] = keys_at(op->in[i], lane, step - (step != 0), corner + dy);
-                twins->further[lines] = twins->now[lines] + min(window->stride_x, in->width) * key_bytes(in);
-                moved |= twins->now[lines] != twins->before[lines];  // lines of bytes that are equal are stored once
+                const uint8_t *now = keys_at(&keyed, lane, step, corner + dy);
+                const uint8_t *before = keys_at(&keyed, lane, step - (step != 0), corner + dy);
+                twins.now[lines] = now;
+                twins.before[lines] = before;
+                twins.further[lines] = now + stride_bytes;
+                moved |= now != before;  // lines of bytes that are equal are stored once
                 lines++;
             }
+        }
         if (moved && step)
-            moved = compare_lines(twins->since_step, twins->now, twins->before, lines, words_in(in, in->width));
+            moved = compare_lines(twins.since_step, twins.now, twins.before, lines, words_in(in, in->width));
         if (moved) {
             long words = words_in(in, in->width - window->stride_x);
-            compare_lines(twins->since_left, twins->now, twins->further, lines, words);
-            next = link_line(op, twins, lane, (Origin){.step = step, .y = y}, next);
+            compare_lines(twins.since_left, twins.now, twins.further, lines, words);
+            next = link_line(op, &twins, lane, (Origin){.step = step, .y = y}, next);
         } else {
             int32_t *sources = sources_at(out, lane, step) + (long)y * out->width;
             memcpy(sources, sources - positions(out), out->width * sizeof *sources);
@@ -140,7 +152,7 @@ static void find_fresh(const Operation *op, const Span *span) {
     Twins twins = take_twins(&(Arena){(uintptr_t)span->scratch}, op);
     cover_patches(op, twins.covers);
     for (int lane = span->first_lane; lane < span->end_lane; lane++)
-        for (int step = span->first_step; step < span->end_step; step++) link_step(op, &twins, lane, step);
+        for (int step = span->first_step; step < span->end_step; step++) link_step(op, twins, lane, step);
 }
 
 static size_t scratch_for_twins(const Operation *op) {

@@ -57,6 +57,18 @@ INLINE void prefetch_shared(const Shared *shared, long at, long length) {
     if (shared->means) prefetch(shared->means + at, length);
 }
 
+INLINE int is_zero(const float *values, long length) {
+    ivec any = {0};
+    for (long i = 0; i < length; i += WIDTH) any |= (ivec)load(values + i, length - i);
+    return !nonzero_words(any);
+}
+
+/* RMSProp's step on a gradient of zeros. It writes no weight, so that other cores keep those in their caches. */
+INLINE void decay_squares(const Shared *shared, long at, long length, float decay) {
+    float *squares = shared->squares + at;
+    for (long i = 0; i < length; i += WIDTH) store(squares + i, decay * load(squares + i, length - i), length - i);
+}
+
 /* `grads` is [lanes][size]. */
 static void update(const Rule *rule, const Shared *shared, const float *grads) {
     enum { PIECE = 256 };
@@ -69,6 +81,7 @@ static void update(const Rule *rule, const Shared *shared, const float *grads) {
             const float *piece = grads + lane * shared->size + at;
             if (rule->scales[lane] == 0) continue;
             if (shared->means) adam(rule, shared, lane, at, length, piece);
+            else if (is_zero(piece, length)) decay_squares(shared, at, length, rule->square_decay);
             else rmsprop(rule, shared, lane, at, length, piece, rule->square_decay);
         }
         hand_out(rule, shared, at, length);
@@ -93,7 +106,7 @@ static void update_row(const Rule *rule, const Shared *shared, const Runs *runs,
         else rmsprop(rule, shared, lane, at, width, grads, decay);
         decay = 1;
     }
-    if (decay != 1) combine(shared->squares + at, 0, &(Term){shared->squares + at, decay}, 1, width);
+    if (decay != 1) decay_squares(shared, at, width, decay);
     hand_out(rule, shared, at, width);
 }
 
@@ -104,7 +117,7 @@ static void outer_update(const Operation *op, const Span *span, const Rule *rule
     long first = rule->start * positions(in);
     for (long done = 0; done < positions(in); done++) {
         long position = (first + done) % positions(in);
-        long count = find_runs(op, span, position, runs.runs);
+        long count = find_runs(op, span, position, 0, runs.runs);
         sum_deltas(op, &runs, count, 0);
         for (long c = 0; c < in->channels; c++) {
             if (c + 1 < in->channels) prefetch_shared(shared, weights_at(op, position, c + 1), op->out.channels);

@@ -6,6 +6,7 @@
 #include "network.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define NEVER_INLINE static __attribute__((noinline))  // for a loop that would otherwise run out of registers
 
 #define VEC(pointer) (*(vec *)(pointer))
 #define IVEC(pointer) (*(ivec *)(pointer))
@@ -15,6 +16,12 @@ INLINE long min(long a, long b) { return a < b ? a : b; }
 INLINE long max(long a, long b) { return a > b ? a : b; }
 
 INLINE long round_up(long count, long unit) { return (count + unit - 1) / unit * unit; }
+
+/* Keep the compiler from working an address out again at each use, or with an index. */
+INLINE const float *opaque(const float *address) {
+    __asm__("" : "+r"(address));
+    return address;
+}
 
 INLINE vec splat(float x) { return x - (vec){0}; }
 
