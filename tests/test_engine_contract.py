@@ -77,31 +77,20 @@ def test_several_epochs_on_a_stored_rollout_each_use_the_newest_weights(kind, na
 
 @on_both_engines
 @on_every_network
-def test_backward_takes_the_gradient_of_the_pass_that_it_is_told(kind, name):
+def test_backward_takes_the_gradient_of_the_last_pass_with_the_resets_that_it_is_told(kind, name):
     network = make_network(name)
     engine = make_engine(kind, network, lanes=LANES, steps=STEPS)
     observations, state, carried, output_grads = wanted = random_pass(network, 0)
     other_observations, other_state, other_carried, _ = random_pass(network, 1)
     _, gradient = by_autograd(network, *wanted)
-    earlier_passes = [
-        None,
-        (observations, state, carried),
-        None,  # a second backward adds nothing to the first
-        (other_observations, state, carried),
-        (observations, other_state, carried),
-        (observations, state, other_carried),
-        (observations[:2], state, carried[:2]),
-    ]
-    for earlier in earlier_passes:
-        if earlier:
-            engine.unroll(*earlier)
-        engine.backward(output_grads, carried, together=True, observations=observations, state=state)
-        assert_gradient(engine, gradient)
-
-    engine.unroll(other_observations, state, carried)
-    other_observations[:] = observations  # a buffer that is used again
-    engine.backward(output_grads, carried, together=True, observations=other_observations, state=state)
-    assert_gradient(engine, gradient)
+    for resets in (carried, other_carried):
+        engine.unroll(other_observations, other_state, other_carried)
+        buffer = observations.copy()
+        engine.unroll(buffer, state, resets)
+        buffer[:] = other_observations  # the caller may use it again
+        for _ in range(2):  # a second backward adds nothing to the first
+            engine.backward(output_grads, carried, together=True)
+            assert_gradient(engine, gradient)
 
 
 @on_both_engines
@@ -114,8 +103,6 @@ def test_a_pass_that_does_not_exist_is_refused(kind):
         engine.act(observations[2], state, 2)
     with pytest.raises(ValueError, match="4 steps, but their pass has only 1"):
         engine.backward(output_grads, carried)
-    with pytest.raises(ValueError, match="first state"):
-        engine.backward(output_grads, carried, observations=observations)
 
 
 @on_both_engines
@@ -123,8 +110,8 @@ def test_an_optimiser_of_the_head_alone_leaves_the_rest(kind):
     network = make_network("vectors")
     before = copy.deepcopy(network)
     engine = make_engine(kind, network, lanes=LANES, steps=STEPS)
-    observations, _, carried, output_grads = random_pass(network, 0)
-    engine.backward(output_grads, carried, observations=observations)
+    observations, _, _, output_grads = random_pass(network, 0)
+    engine.backward(output_grads, of=engine.forward(observations))
     engine.apply(SharedRMSprop(network.head.parameters()), np.ones(LANES))
     assert torch.equal(network.hidden[0].weight, before.hidden[0].weight)
     assert not torch.equal(network.head.weight, before.head.weight)

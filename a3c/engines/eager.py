@@ -116,16 +116,12 @@ class TorchEngine:
         *,
         of: Pass | None = None,
         together: bool = False,
-        observations: np.ndarray | None = None,
-        state: np.ndarray | None = None,
         extra_grads: Mapping[str, Tensor] | None = None,
     ) -> np.ndarray:
         """`extra_grads` are the gradients of what `extra_outputs` gave."""
         steps, lanes = output_grads.shape[:2]
         carried = carried_of(carried, of, self._pass)
-        check_pass(self.local, steps, len(self._observations), observations, state)
-        if observations is not None and not self._holds(observations[:steps]):
-            self.unroll(observations[:steps], state, carried)
+        check_pass(steps, len(self._observations))
         grads = self._tensor(output_grads)
         graphs, self._graphs = self._graphs, []
         self._gradients = []
@@ -134,7 +130,7 @@ class TorchEngine:
             self._differentiate([(torch.cat(graphs[:steps])[:steps], grads)])
         else:
             inputs = torch.stack(self._observations[:steps])
-            first = self._states[0] if state is None else self._tensor(state)
+            first = self._states[0]
             kept = self._tensor(carried[:steps])
             for group in [slice(None)] if together else [slice(lane, lane + 1) for lane in range(lanes)]:
                 with _without_cudnn() if self._avoids_cudnn else nullcontext():
@@ -161,11 +157,6 @@ class TorchEngine:
         inputs = torch.stack(self._observations[: len(carried)])
         _, extras = self.local.unroll_with_extras(inputs, self._states[0], self._tensor(carried))
         return {name: extra.cpu() for name, extra in extras.items()}
-
-    def _holds(self, observations: np.ndarray) -> bool:
-        """Whether the last pass began with these observations."""
-        played = self._observations[: len(observations)]
-        return len(played) == len(observations) and torch.equal(torch.stack(played), self._tensor(observations))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         """A copy, since the caller may reuse the array."""

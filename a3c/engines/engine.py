@@ -76,8 +76,6 @@ class Engine(Player, Protocol):
         *,
         of: Pass | None = None,
         together: bool = False,
-        observations: np.ndarray | None = None,
-        state: np.ndarray | None = None,
     ) -> np.ndarray:
         """Take the gradient of the first T steps' outputs, [T, lanes, outputs]; return each lane's gradient norm.
 
@@ -85,8 +83,7 @@ class Engine(Player, Protocol):
         last pass returned was replaced by zeros. With `together`, the lanes' gradients are summed, and count from here
         on as those of a single lane.
 
-        The gradient is taken at the present local weights. With `observations` [T, lanes, ...], and for a recurrent
-        model its first `state`, that pass is made first.
+        The gradient is taken at the present local weights.
         """
 
     def gradients(self, lane: int) -> Sequence[Tensor | None]:
@@ -126,15 +123,9 @@ def check_step(step: int, played: int) -> None:
         raise ValueError(f"a pass's steps go in order from 0, so the next is {played} at most, and not {step}")
 
 
-def check_pass(
-    model: Model, steps: int, played: int, observations: np.ndarray | None, state: np.ndarray | None
-) -> None:
-    """Refuse a backward pass over `steps` steps for which there is no whole forward pass."""
-    available = played if observations is None else len(observations)
-    if steps > available:
-        raise ValueError(f"backward got the gradients of {steps} steps, but their pass has only {available}")
-    if observations is not None and state is None and model.state_size:
-        raise ValueError("backward needs a recurrent model's first state along with the observations")
+def check_pass(steps: int, played: int) -> None:
+    if steps > played:
+        raise ValueError(f"backward got the gradients of {steps} steps, but their pass has only {played}")
 
 
 def first_state(model: Model, observations: np.ndarray, state: np.ndarray | None) -> np.ndarray:

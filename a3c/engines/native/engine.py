@@ -134,18 +134,12 @@ class NativeEngine:
         *,
         of: Pass | None = None,
         together: bool = False,
-        observations: np.ndarray | None = None,
-        state: np.ndarray | None = None,
     ) -> np.ndarray:
         steps = len(output_grads)
         carried = carried_of(carried, of, self._pass)
-        check_pass(self.local, steps, self._played, observations, state)
-        if observations is not None:
-            self._write(observations[:steps], 0)
-            self._intact = False
-        state = self._network.states[0, : self._lanes].copy() if state is None else state
-        if not (self._intact and self._began_from(state, carried[: steps - 1])):
-            self._compute(steps, state, carried)
+        check_pass(steps, self._played)
+        if not (self._intact and self._was_reset_as(carried[: steps - 1])):
+            self._compute(steps, self._network.states[0, : self._lanes].copy(), carried)
 
         square_norms = np.empty(1 if together else self._lanes)
         self._kernels.backward(
@@ -159,13 +153,13 @@ class NativeEngine:
         self._together = together
         return np.sqrt(square_norms)
 
-    def _began_from(self, state: np.ndarray, carried: np.ndarray) -> bool:
-        """Whether the last pass began from this state, and was reset just where `carried` says."""
+    def _was_reset_as(self, carried: np.ndarray) -> bool:
+        """Whether the last pass was reset just where `carried` says."""
         if not self._recurrent:
             return True
-        states = self._network.states[: len(carried) + 1, : self._lanes]
+        states = self._network.states[1 : len(carried) + 1, : self._lanes]
         handed_on = self._network.next_states[: len(carried), : self._lanes] * carried[..., None]
-        return np.array_equal(states[0], state) and np.array_equal(states[1:], handed_on)
+        return np.array_equal(states, handed_on)
 
     def gradients(self, lane: int) -> Sequence[Tensor | None]:
         lane = range(self._gradient_count())[lane]
