@@ -81,7 +81,7 @@ def tia_program(rng, registers=None, writes=420):
     return cartridge(body)
 
 
-def cpu_program(rng, *, decimal=True, instructions=500):
+def cpu_program(rng, *, decimal=True, instructions=440):
     """Run random instructions on the RAM, the ROM and the timer, and fold the registers and flags into the RAM."""
     odd = {0x6B, 0x8B, 0x93, 0x9B, 0x9C, 0x9E, 0x9F, 0xAB, 0xBB}
     jams = {high << 4 | 2 for high in (*range(8), 9, 11, 13, 15)}
@@ -97,7 +97,10 @@ def cpu_program(rng, *, decimal=True, instructions=500):
             body += [0x08, 0x48, LOAD_RAM, 0xFF, STORE_A, rng.integers(0x80, 0xF0).item(), 0x68, 0x28]
         elif kind < 0.33:
             body += [0x8D, 0x94 + rng.integers(3).item(), 2]  # set the timer
-        elif kind < 0.4:
+        elif kind < 0.36:  # pull from the TIA or the RAM, keep it, and put the stack back
+            body += [0xA2, rng.integers(256).item(), 0x9A, 0x68, STORE_A, rng.integers(0x80, 0xF0).item()]
+            body += [0xA2, 0xFF, 0x9A]
+        elif kind < 0.43:
             body += [0xAD, 0x84 + rng.integers(2).item(), 2, STORE_A, rng.integers(0x80, 0xF0).item()]
     return cartridge([*body, 0xD8])
 

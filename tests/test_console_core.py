@@ -6,7 +6,7 @@
 import numpy as np
 import pytest
 from ale_py import ALEInterface, LoggerMode
-from console_twins import PROGRAM, cartridge, cpu_program, program_machines, run_on_both, tia_program
+from console_twins import BODY_ADDRESS, PROGRAM, cartridge, cpu_program, program_machines, run_on_both, tia_program
 
 from envs import TaskError
 from envs.atari.console.games import palette, table
@@ -32,6 +32,14 @@ def test_random_pictures_are_ales(tmp_path, monkeypatch, video, seed):
 def test_random_arithmetic_is_ales(tmp_path, seed):
     rng = np.random.default_rng(seed)
     assert run_on_both(cpu_program(rng, decimal=seed > 1), tmp_path, 150, rng) == []
+
+
+@pytest.mark.parametrize(("opcode", "stack"), [(0x28, 0x7E), (0x60, 0x7E), (0x40, 0x7D)], ids=["PLP", "RTS", "RTI"])
+def test_a_pull_from_the_tia_finds_on_the_bus_what_it_does_in_ale(tmp_path, opcode, stack):
+    """A return lands in a row of INY, which counts how far in that was. Then Y and the flags go to the RAM."""
+    pull = [0xA9, 0xF1, 0x85, 0x80, 0xA0, 0, 0xA2, stack, 0x9A, opcode, 0x4C, 0x40, 0xF1]
+    body = [*bytes(pull).ljust(0xF100 - BODY_ADDRESS, b"\xea"), *[0xC8] * 0x40, 0xA2, 0xFF, 0x9A, 0x08, 0x84, 0x81]
+    assert run_on_both(cartridge(body), tmp_path, 2, np.random.default_rng(0)) == []
 
 
 @pytest.mark.parametrize("video", core().VIDEOS)

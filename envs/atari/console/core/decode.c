@@ -156,7 +156,7 @@ static Instruction decode(const View *view, const Cartridge *cartridge, unsigned
     const uint8_t *bytes = view->bytes + index;
     it.opcode = OPCODES[bytes[0]];
     it.length = length_of(it.opcode.mode);
-    if (!is_plain_rom(cartridge, it.at, it.length + 1)) return it;  // a pull also reads the next byte
+    if (!is_plain_rom(cartridge, it.at, it.length + 1)) return it;  // so the next one starts there too
     it.operand = bytes[1] | (it.length == 3 ? bytes[2] << 8 : 0);
     it.handler = HANDLER_FOR[it.opcode.operation][place_of(&it)];
     return it;

@@ -133,10 +133,17 @@ ALWAYS_INLINE Result push(Registers *r, unsigned value) {
     return went_on_if(tick(r, 3, 1));
 }
 
+/* And they pull from it, to get the stack back there. The opcode is then left on the undriven lines. */
 ALWAYS_INLINE Result pull_accumulator(Registers *r) {
+    enum { PLA_OPCODE = 0x68 };
     Cpu *cpu = &r->m->cpu;
-    if (unlikely(cpu->s < A7 || cpu->s == 0xFF)) return UNUSUAL;
-    r->nz = r->a = r->m->ram[++cpu->s & RAM_MASK];
+    unsigned in_tia = cpu->s & TIA_READ_LINES;
+    unsigned value;
+    if (cpu->s >= A7 && cpu->s != 0xFF) value = r->m->ram[(cpu->s + 1) & RAM_MASK];
+    else if (cpu->s >= A7 || in_tia < INPT0 || in_tia == TIA_READ_LINES) return UNUSUAL;
+    else value = read_input_at(r, in_tia + 1, 4) | (PLA_OPCODE & UNDRIVEN_LINES);
+    cpu->s++;
+    r->nz = r->a = value;
     return went_on_if(tick(r, 4, 1));
 }
 

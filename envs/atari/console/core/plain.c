@@ -64,11 +64,9 @@ static uint16_t operand_address(Machine *m, Mode mode, bool only_reads) {
 static void push(Machine *m, uint8_t value) { bus_write(m, STACK_PAGE | m->cpu.s--, value); }
 static uint8_t pull(Machine *m) { return bus_read(m, STACK_PAGE | ++m->cpu.s); }
 
-/* The chip reads the next byte of code and the top of the stack first, which shows if the stack is in the TIA. */
-static void before_pull(Machine *m) {
-    bus_read(m, m->cpu.pc);
-    bus_read(m, STACK_PAGE | m->cpu.s);
-}
+/* The chip reads the top of the stack first, which shows if the stack is in the TIA. ALE: it does not read the next
+ * byte of code before that. */
+static void before_pull(Machine *m) { bus_read(m, STACK_PAGE | m->cpu.s); }
 
 static void push_word(Machine *m, uint16_t word) {
     push(m, word >> 8);
