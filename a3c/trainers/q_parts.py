@@ -129,5 +129,6 @@ class TargetNetwork:
             refreshes.fill_(due)
             published = due
         if published != self._pulled:
+            fence()
             self.engine.pull()
             self._pulled = published

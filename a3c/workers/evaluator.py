@@ -11,6 +11,7 @@ from a3c.evaluation.results import Results
 from a3c.models.model import Model
 from a3c.models.normalisers import Normalisers
 from a3c.processes.counters import Command
+from a3c.processes.fence import fence
 from a3c.processes.role import Link
 from a3c.tasks.making import close_kept_task, keep_task
 from a3c.workers.devices import choose_device
@@ -47,6 +48,7 @@ class Evaluator:
     def advance(self) -> bool:
         commands, config = self._link.counters.commands, self._job.config
         if (number := int(commands[Command.EVALUATE])) not in (0, self._number):
+            fence()
             self._abandon_games()
             self._number = number
             self._games = play_games(
