@@ -3,7 +3,6 @@
 Usage: vector_envs.py GAME CORES SECONDS builtin|ale-py|envpool
 """
 
-import multiprocessing
 import sys
 import time
 from typing import Any
@@ -19,7 +18,7 @@ ENVS_PER_CORE = 8
 def make(kind: str, game: str, cores: int) -> Any:
     count = ENVS_PER_CORE * cores
     if kind == "builtin":
-        return envs.AtariVectorEnv(game, count, emulator="builtin")
+        return envs.AtariVectorEnv(game, count, emulator="builtin", num_threads=cores)
     if kind == "ale-py":
         from ale_py.vector_env import AtariVectorEnv
 
@@ -41,12 +40,5 @@ def speed(kind: str, game: str, cores: int, seconds: float) -> float:
     return steps / (time.monotonic() - began)
 
 
-def main(game: str, cores: int, seconds: float, kind: str) -> float:
-    if kind != "builtin":
-        return speed(kind, game, cores, seconds)
-    with multiprocessing.Pool(cores) as pool:  # ours has no threads, so each core gets a process
-        return sum(pool.starmap(speed, [(kind, game, 1, seconds)] * cores, chunksize=1))
-
-
 if __name__ == "__main__":
-    print(main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), sys.argv[4]))
+    print(speed(sys.argv[4], sys.argv[1], int(sys.argv[2]), float(sys.argv[3])))

@@ -1,10 +1,13 @@
 """The options of `AtariEnv` and `AtariVectorEnv`, held to ale-py's own environments; and threads."""
 
+import runpy
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from ale_py.env import AtariEnv as AleEnv
 from ale_py.vector_env import AtariVectorEnv as AleVectorEnv
 
@@ -100,3 +103,11 @@ def test_python_runs_while_the_console_steps_but_cannot_enter_it():
         sys.setswitchinterval(interval)
         stop.set()
         stepping.join()
+
+
+def test_the_one_file_ppo_learns_the_same_weights_on_both_emulators():
+    train = runpy.run_path(str(Path(__file__).parent.parent / "examples/console_ppo.py"))["train"]
+    agents = [train("Breakout", steps, name, 2, 8) for steps, name in [(32, "builtin"), (32, "ale"), (0, "builtin")]]
+    ours, theirs, untrained = (agent.policy.weight for agent in agents)
+    assert torch.equal(ours, theirs)
+    assert not torch.equal(ours, untrained)
