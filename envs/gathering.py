@@ -23,6 +23,10 @@ class Gatherer:
         ]
         self._mask_shape = (sum(spec.choices),)
         self._masks = np.ones((rows, *self._mask_shape), np.float32)
+        in_observation = self._columns.get((reader.key,), self._masks[:0])
+        self.takes_masks = spec.masked and in_observation.shape != self._masks.shape  # or `put` has copied them already
+        if spec.masked and not self.takes_masks:
+            self._masks = in_observation
 
     def put(self, row: int, observation: Any) -> None:
         for path, column, shape, dtype, part in self._plan:
@@ -31,7 +35,7 @@ class Gatherer:
                 for key in path:
                     value = value[key]
                 # What has exactly its space's form needs no further look, which would cost as much as a simple task.
-                if (not shape and type(value) is int) or (value.shape == shape and value.dtype is dtype):
+                if (not shape and type(value) is int) or (value.shape == shape and value.dtype == dtype):
                     column[row] = value
                     continue
             except (LookupError, TypeError, AttributeError, OverflowError):

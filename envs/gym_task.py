@@ -246,13 +246,13 @@ class GymLanes(TaskLanes):
     def step(self, actions: np.ndarray, out: Step, playing: np.ndarray | None = None) -> None:
         began = perf_counter()
         observations, rewards, terminated, truncated, life_lost = out
-        gatherer, masked = self._gatherer, self.spec.masked
+        gatherer = self._gatherer
         for lane, (task, action) in enumerate(zip(self._gym_tasks, actions.tolist(), strict=True)):
             if playing is None or playing[lane]:
                 observation, outcome = task.play(task.actions.decode(action))
                 rewards[lane], terminated[lane], truncated[lane], life_lost[lane] = outcome
                 gatherer.put(lane, observation)
-                if masked:
+                if gatherer.takes_masks:
                     gatherer.put_mask(lane, task.masks.value(observation, task.info), outcome[1] or outcome[2])
         gatherer.encode(observations)
         if self.masks is not None:

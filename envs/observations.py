@@ -141,23 +141,16 @@ class _Code:
 
     def __init__(self, part: Part) -> None:
         self._part = part
-        self._starts, counts = categories(part.space)
-        self._counts = counts.astype(np.uint64)
-        self._offsets = counts.cumsum() - counts
-        self._width = part.place.stop - part.place.start
+        starts, self._counts = categories(part.space)
+        self._options = np.concatenate([start + np.arange(n) for start, n in zip(starts, self._counts, strict=True)])
 
     def of(self, values: np.ndarray) -> np.ndarray:
-        rows = len(values)
-        picks = values.reshape(rows, -1).astype(np.int64, copy=False) - self._starts
-        outside = picks.view(np.uint64) >= self._counts  # which a negative pick is too
-        if np.count_nonzero(outside):
+        picks = values.reshape(len(values), -1)
+        codes = (picks if len(self._counts) == 1 else picks.repeat(self._counts, axis=1)) == self._options
+        if np.count_nonzero(codes) != picks.size:
             path, space, *_ = self._part
-            raise TaskError(f"{name_of(path)} is {values[outside.any(1).argmax()]}, which is outside {space}")
-        picks += self._offsets
-        picks += np.arange(0, rows * self._width, self._width)[:, None]
-        codes = np.zeros(rows * self._width, np.float32)
-        codes[picks] = 1
-        return codes.reshape(rows, -1)
+            raise TaskError(f"{name_of(path)} is {values[codes.sum(1).argmin()]}, which is outside {space}")
+        return codes
 
 
 def _width(space: Any) -> int:

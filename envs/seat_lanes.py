@@ -140,9 +140,9 @@ class SeatLanes(WaitingLanes):
             return
         try:
             gatherer.put(lane, observation)
-            if self.masks is not None:
+            if gatherer.takes_masks:
                 gatherer.put_mask(lane, self._reader.value(observation, info), terminated or truncated)
-            elif info:
+            elif info and self.masks is None:
                 self._reader.refuse_late_mask(info)
         except TaskError as error:
             call = "step" if gatherer is self._present else "reset"
