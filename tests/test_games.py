@@ -1,5 +1,7 @@
 """Games of several agents: every seat's steps are what the game's own log says, and scores mean something."""
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -208,7 +210,7 @@ class Duel(AECEnv):
 
 def test_a_score_is_against_random_play_and_against_the_opponent(tmp_path):
     """The best first seat beats 2 of random play's 3 picks, and the best second seat always wins."""
-    run_here(tmp_path / "a", env_fn=Duel, steps=20_000, eval_every=60, eval_episodes=600, eval_greedy=True)
+    run_here(tmp_path / "a", env_fn=Duel, steps=5000, eval_every=60, eval_episodes=600, eval_greedy=True)
     agent = a3c.load(tmp_path / "a", env_fn=Duel)
     best_reply = agent.act(3, greedy=True)
     (row,) = read_rows(tmp_path / "a" / "evals.jsonl")
@@ -224,9 +226,10 @@ def test_a_score_is_against_random_play_and_against_the_opponent(tmp_path):
     assert a3c.load(tmp_path / "b", env_fn=Duel, opponent=tmp_path / "a").evaluate(4) == [-1, 1, -1, 1]
 
 
-def test_a_team_learns_in_every_seat_and_reports_its_return(tmp_path):
+def test_a_team_learns_in_every_seat_and_reports_its_return(tmp_path, capsys):
     task = {"env_fn": Duel, "env_kwargs": {"team": True}}
-    run_here(tmp_path / "run", steps=15_000, **task)
+    run_here(tmp_path / "run", steps=4000, **task)
+    assert "score     the team's return" in "".join(capsys.readouterr())
     assert a3c.load(tmp_path / "run", **task).evaluate(2, greedy=True) == [8, 8]
     with pytest.raises(a3c.BadInput, match="this game's are a team"):
         run_here(tmp_path / "other", opponent=tmp_path / "run", **task)
@@ -278,3 +281,20 @@ def test_what_cannot_work_is_refused_before_a_folder_is_made(tmp_path, settings,
     with pytest.raises(ValueError, match=cause):
         run_here(tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env", "steps", "chance", "learnt"),
+    [
+        ("batched_simulator:Pucks", 250_000, -30, -15),
+        ("turn_based_game:Nim", 40_000, 0.4, 0.9),
+        ("team_game:Rendezvous", 30_000, 4, 12),
+    ],
+)
+def test_the_examples_are_learnt(tmp_path, monkeypatch, env, steps, chance, learnt):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "examples")
+    run_here(tmp_path / "run", env=env, steps=steps)
+    run_here(tmp_path / "control", env=env, steps=1, lr=0)
+    scores = [np.mean(a3c.load(tmp_path / name, env=env).evaluate(64)) for name in ("control", "run")]
+    assert scores[0] < chance and scores[1] > learnt

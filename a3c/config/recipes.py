@@ -12,6 +12,7 @@ _ANY_SCALE = {"reward_clip": None, "normalize_observations": True, "normalize_re
 _IMAGES = {"steps": "10M", "init": "he", "t_max": 20, "rmsprop_eps": 1e-3}
 # Clipping would damp just the rollouts in which episodes end, and the value would drift upwards.
 _VECTORS = _ANY_SCALE | {"model": "mlp", "max_grad_norm": None, "eval_every": 5}
+_GAMES = {"steps": "5M", "eval_episodes": 200, "hidden": (128, 128), "init": "he"}
 
 RECIPES: dict[str, dict[str, Any]] = {
     # The quickest way found to a high Atari score on a CPU. Nothing in it is specific to a game.
@@ -25,13 +26,14 @@ RECIPES: dict[str, dict[str, Any]] = {
     # These refine another recipe. A vector environment of many cheap rows, with either kind of actions:
     "batch": {},
     "batch-continuous": {},
-    # And a game of several agents with vectors and discrete actions. Its scores are noisy and its games short.
-    "games": {"eval_episodes": 200},
+    # And games of several agents with vectors and discrete actions, whose scores are noisy: against each other, or not.
+    "self-play": _GAMES,
+    "team": _GAMES,
     # Mnih et al. 2016 (arXiv 1602.01783), with the details that its successful reproductions settled.
     "deepmind": {},
 }
 ATARI_RECIPE = "fast"
-REFINED = {"batch": "control", "batch-continuous": "continuous", "games": "control"}
+REFINED = {"batch": "control", "batch-continuous": "continuous", "self-play": "control", "team": "control"}
 PICKED_BY_TASKS = ("fast", "pixels", "control", "continuous", *REFINED)
 
 
@@ -46,7 +48,9 @@ def recipe_for(task: "TaskSpec") -> str:
         return ATARI_RECIPE if task.atari and task.dtype == "uint8" else "pixels"
     if task.controls:
         return "batch-continuous" if task.is_batch else "continuous"
-    return "batch" if task.is_batch else "games" if task.game else "control"
+    if task.game:
+        return "self-play" if task.versus else "team"
+    return "batch" if task.is_batch else "control"
 
 
 def defaults_key(recipe: str, algorithm: str) -> str:

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 BuiltInModel = Literal["paper", "nature", "impala", "small", "mlp"]
 BUILT_IN_MODELS = get_args(BuiltInModel)
-Recipe = Literal["auto", "fast", "pixels", "control", "continuous", "batch", "batch-continuous", "games", "deepmind"]
+Recipe = Literal[
+    "auto", "fast", "pixels", "control", "continuous", "batch", "batch-continuous", "self-play", "team", "deepmind"
+]
 ENV_FN, MODEL_FN = "<env_fn>", "<model_fn>"  # what a run saves in place of the user's functions
 TASK_VARIANTS = ("env_kwargs", "reset_options", "wrappers", "noop_max", "max_frames")  # these change what scores mean
 FOLDER_SETTINGS = ("run_dir", "resume", "resume_if_exists", "ray")  # they say where a run is, so it does not save them

@@ -15,6 +15,7 @@ def header(launch: Launch) -> list[str]:
         "input": _input(launch),
         "mask": launch.sample.spec.masked and "only the legal actions are played, and count in the loss",
         "rewards": _rewards(config),
+        "score": launch.sample.spec.game and _score_of_game(launch),
         "learning": f"{config.algorithm}, recipe {config.recipe}, {config.optimizer}",
         "network": _network(launch),
         "engine": launch.engine_line,
@@ -25,6 +26,13 @@ def header(launch: Launch) -> list[str]:
     }
     notes = [f"note: {notice}" for notice in launch.notices]
     return [f"{name:9} {text}" for name, text in lines.items() if text] + notes
+
+
+def _score_of_game(launch: Launch) -> str:
+    if not launch.sample.spec.versus:
+        return "the team's return, which is the sum of its agents'"
+    rival = launch.config.opponent or "random legal play"
+    return f"evaluations play each seat against {rival}; in training it is the first seat's, in self-play"
 
 
 def _input(launch: Launch) -> str:

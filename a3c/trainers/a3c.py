@@ -8,7 +8,16 @@ from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
 from a3c.trainers.trainer import Defaults
 
-_BATCH = {"steps": "10M", "least_lanes": 256, "update_per": "worker"}
+_GAMES = {
+    "update_per": "worker",
+    "optimizer": "adam",
+    "lr": 2e-3,
+    "t_max": 5,
+    "gamma": 0.95,
+    "value_bias": 0,
+    "reward_memory": None,
+    "entropy_steps": None,
+}
 
 
 class A3C(ActorCriticTrainer):
@@ -41,9 +50,12 @@ class A3C(ActorCriticTrainer):
             "max_std": 0.8,  # noise that the bounds clip away only blurs the gradient
             "lr": 4e-4,
         },
-        "batch": _BATCH | {"t_max": 8, "lr": 2e-3},
-        "batch-continuous": _BATCH | {"lr": 1e-3},
-        "games": {"steps": "5M", "update_per": "worker"},
+        "batch": {"steps": "10M", "least_lanes": 256, "update_per": "worker", "t_max": 8, "lr": 2e-3},
+        # With one update for hundreds of rows, the value of a long horizon would take millions of steps to settle.
+        "batch-continuous": {"steps": "10M", "least_lanes": 64, "t_max": 8, "lr": 2e-4},
+        # A policy that keeps trying bad moves also keeps meeting them, and learns to answer more than its own habits.
+        "self-play": _GAMES | {"entropy_weight": 0.25, "final_entropy_weight": 0.02},
+        "team": _GAMES | {"lr": 3e-3, "entropy_weight": 0.005},
     }
 
     def __init__(self, context: Context) -> None:

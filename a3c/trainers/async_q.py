@@ -27,6 +27,7 @@ _PQN_ON_IMAGES = _PQN | {
     "final_epsilon": 0.01,
 }
 _PQN_ON_VECTORS = _PQN | {"q_lambda": 0.8, "t_max": 8, "lr": 2e-3, "final_epsilon": 0.05, "epsilon_steps": 2000}
+_BATCH = {"steps": "10M", "least_lanes": 256, "update_per": "worker", "epsilon_steps": 500, "lr": 2e-3}
 
 
 class OneStepQ(QTrainer):
@@ -34,6 +35,7 @@ class OneStepQ(QTrainer):
         update_per: Literal["lane", "worker"] = option("lane", "make an update from each lane, or from a worker's sum")
 
     rule = "one-step-q"
+    defaults: ClassVar[Defaults] = {"batch": _BATCH | {"target_every": 5000}}
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -68,7 +70,12 @@ class NStepQ(OneStepQ):
         q_lambda: float = option(1, "the lambda of Peng's returns; 1 gives plain n-step returns", within="[0, 1]")
 
     rule = "n-step-q"
-    defaults: ClassVar[Defaults] = {"fast": _PQN_ON_IMAGES, "pixels": _PQN_ON_IMAGES, "control": _PQN_ON_VECTORS}
+    defaults: ClassVar[Defaults] = {
+        "fast": _PQN_ON_IMAGES,
+        "pixels": _PQN_ON_IMAGES,
+        "control": _PQN_ON_VECTORS,
+        "batch": _BATCH,
+    }
 
     @classmethod
     def make_algorithm(cls, config: Any, spec: TaskSpec) -> QLearning:

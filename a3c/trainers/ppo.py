@@ -16,6 +16,8 @@ from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.trainer import Defaults
 from envs import TaskSpec
 
+_BATCH = {"steps": "10M", "least_lanes": 256, "epochs": 2}
+
 
 class PPO(ActorCriticTrainer):
     class Options(ActorCriticOptions):
@@ -62,6 +64,10 @@ class PPO(ActorCriticTrainer):
             "min_std": 0.05,
             "max_std": 0.8,
         },
+        "batch": _BATCH | {"t_max": 16, "batch_size": 1024, "lr": 2e-3},
+        "batch-continuous": _BATCH | {"t_max": 8, "batch_size": 256, "lr": 3e-3},
+        "self-play": {"gamma": 0.95, "entropy_weight": 0.3, "final_entropy_weight": 0.02, "batch_size": 256},
+        "team": {"gamma": 0.95, "batch_size": 256},
     }
     metrics: ClassVar[Mapping[str, Metric]] = {
         **ActorCriticTrainer.metrics,
