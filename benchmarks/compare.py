@@ -37,6 +37,10 @@ def script(
     return float(done.stdout.split()[-1])
 
 
+sample_factory = partial(
+    script, "sample_factory_appo.py", python=os.environ.get("SAMPLE_FACTORY_PYTHON", sys.executable)
+)
+
 CONTESTANTS: dict[str, Callable[[str, int, float], float]] = {
     "emulator": lambda task, workers, seconds: emulator_ceiling(atari_protocol(task), workers, seconds),
     "console": lambda task, workers, seconds: emulator_ceiling(atari_protocol(task), workers, seconds, "builtin"),
@@ -53,6 +57,8 @@ CONTESTANTS: dict[str, Callable[[str, int, float], float]] = {
     "trained": lambda task, workers, seconds: ours(task, workers, seconds, init_from=task.lower(), lr=1e-5),
     "textbook": partial(script, "textbook_a3c.py"),
     "sb3": partial(script, "sb3.py"),
+    "sample-factory": sample_factory,
+    "sample-factory-serial": partial(sample_factory, flags=["--serial"]),
     "lstm": partial(ours, lstm=True),
     "lstm-torch": partial(ours, lstm=True, engine="torch"),
     "n-step-q": partial(ours, algorithm="n-step-q"),
@@ -87,7 +93,7 @@ def main() -> None:
             for base in options.over
             if base in speeds
         ]
-        print(f"{name:12} {median(measured):7,.0f} steps/s ({min(measured):,.0f} to {max(measured):,.0f})", *ratios)
+        print(f"{name:21} {median(measured):7,.0f} steps/s ({min(measured):,.0f} to {max(measured):,.0f})", *ratios)
 
 
 if __name__ == "__main__":
