@@ -13,7 +13,7 @@ from typing import Any
 from a3c.envs_clash import hidden_envs
 from a3c.errors import BadInput
 
-_OUR_TASKS = ("envs.probes", "envs.control", "envs.disturbances")  # the modules that a command line may name
+_OUR_TASKS = ("envs.probes", "envs.control", "envs.operations", "envs.disturbances")  # a command line may name these
 
 
 class Portable:

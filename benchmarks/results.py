@@ -59,21 +59,6 @@ TABLES = {
     ],
     "atari-5": [Row(env, "--steps 10M", seeds=1) for env in ATARI_5_IDS.values()],
     "deepmind": [Row("Breakout", "--recipe deepmind --eval-every 0", seeds=1)],
-    "control": [
-        Row(env, f"--target-score {target} --action-mask off", seeds=5)
-        for env, target in {
-            "CartPole-v1": 475,
-            "Acrobot-v1": -100,
-            "LunarLander-v3": 200,
-            "Taxi-v4": 5,
-            "CliffWalking-v1": -20,
-        }.items()
-    ],
-    "held-out": [
-        Row("FrozenLake-v1", "--target-score 0.7"),
-        Row("FrozenLake8x8-v1", "--target-score 0.7"),
-        Row("CliffWalkingSlippery-v1", "--target-score -80"),
-    ],
     "held-out-continuous": rows_of(
         dict.fromkeys(("LunarLanderContinuous-v3", "Pusher-v5", "Swimmer-v5"), "--steps 300k"), seeds=1
     ),

@@ -66,6 +66,14 @@ class Oracle:
         """For actions that are bounded on both sides."""
         return self.config.bounds_weight * sum(max(abs(mean) - 1, 0) ** 2 for mean in outputs[: self.spec.controls])
 
+    def shortfall(self, logits):
+        total = 0
+        for pick in torch.stack(logits).split(self.spec.choices, dim=1):
+            at_random = len(pick) / pick.shape[1]
+            for expected in pick.softmax(1).sum(0):
+                total = total + at_random * max(0, (self.config.action_floor * at_random / expected).log())
+        return total
+
     def reward(self, reward):
         clip = self.config.reward_clip or float("inf")
         reward = min(max(reward, -clip), clip)
@@ -91,6 +99,8 @@ class Oracle:
             advantage = self.reward(outcome.reward) + config.gamma * next_value - value.item() + carried
             loss = loss - log_prob * advantage - config.entropy_weight * entropy
             loss = loss + config.value_weight * (value.item() + advantage - value) ** 2 + self.bounds_penalty(outputs)
+        if config.action_floor and not self.spec.controls:
+            loss = loss + 0.03 * self.shortfall([outputs[:-1] for outputs, _, _ in played])
         gradient = dict(zip(self.trained, torch.autograd.grad(loss, list(self.trained.values())), strict=True))
         return torch.stack([outputs.detach() for outputs, _, _ in played]), gradient
 

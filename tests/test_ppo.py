@@ -12,7 +12,7 @@ from test_learning import score
 
 from a3c.algorithms import Rollout
 from a3c.algorithms.distributions import Categorical, Gaussian
-from a3c.algorithms.ppo import Proximal, Targets
+from a3c.algorithms.ppo import AdvantageScale, Proximal, Targets
 from a3c.rollouts.minibatches import minibatches
 from a3c.store.files import read_rows
 
@@ -25,7 +25,7 @@ def test_the_loss_and_its_gradient_are_those_of_stable_baselines3(case):
     arrays = {name: torch.tensor(value).numpy() for name, value in case.items()}
     policy = Gaussian(controls=1, min_std=0.1, max_std=2) if arrays["actions"].ndim == 3 else Categorical(2)
     weights = {"gae_lambda": 0.8, "entropy_weight": 0.05, "value_weight": 0.5, "clip_range": 0.2}
-    algorithm = Proximal(policy=policy, normalize_advantages=case["normalize"], **weights)
+    algorithm = Proximal(policy=policy, centre_advantages=case["normalize"], **weights)
     goes_on = (~arrays["ended"]).astype(np.float32)
     played = Rollout(
         observations=arrays["played"],
@@ -37,7 +37,10 @@ def test_the_loss_and_its_gradient_are_those_of_stable_baselines3(case):
         carried=goes_on,
     )
     outputs = torch.tensor(case["outputs"], requires_grad=True)
-    total, sums = algorithm.clipped_loss(outputs, played, targets=algorithm.fix_targets(played))
+    targets = algorithm.fix_targets(played)
+    if case["normalize"]:  # a first rollout has only its own deviation
+        targets = targets._replace(advantages=AdvantageScale().divide(targets.advantages, None))
+    total, sums = algorithm.clipped_loss(outputs, played, targets=targets)
     (total / goes_on.size).backward()  # theirs is a mean
     ours = np.array([total.item(), sums["ratios_clipped"], sums["divergence"]]) / goes_on.size
     assert 0.2 < case["clip_fraction"] < 0.9
@@ -48,7 +51,7 @@ def test_the_loss_and_its_gradient_are_those_of_stable_baselines3(case):
 def test_places_that_are_not_valid_count_as_if_they_were_left_out():
     rng = np.random.default_rng(0)
     weights = {"gae_lambda": 1, "entropy_weight": 0.05, "value_weight": 0.5, "clip_range": 0.2}
-    algorithm = Proximal(policy=Categorical(2), normalize_advantages=True, **weights)
+    algorithm = Proximal(policy=Categorical(2), centre_advantages=True, **weights)
     outputs, valid = rng.standard_normal((9, 1, 3), np.float32), np.arange(9)[:, None] % 3 > 0
     unused = dict.fromkeys(("rewards", "discounts", "next_values", "carried"), np.zeros((9, 1), np.float32))
     padded = Rollout(observations=outputs, outputs=outputs, actions=rng.integers(2, size=(9, 1)), valid=valid, **unused)
@@ -61,6 +64,12 @@ def test_places_that_are_not_valid_count_as_if_they_were_left_out():
     )
     assert ours.sums == pytest.approx(wanted.sums, rel=1e-5) and ours.sums["loss_steps"] == 6
     torch.testing.assert_close(ours.total, wanted.total)
+
+
+def test_advantages_are_divided_by_the_deviation_of_earlier_rollouts():
+    scale, ramp = AdvantageScale(), np.float32([-1, 0, 1])
+    divided = [scale.divide(size * ramp, None)[-1] for size in (2, np.nan, 20, 1)]
+    np.testing.assert_allclose(divided, [1, np.nan, 10, (0.9 * 4 + 0.1 * 400) ** -0.5], rtol=1e-6)
 
 
 @pytest.mark.parametrize("unit", ["lane", "stretch", "step"])
@@ -77,7 +86,7 @@ def test_an_epoch_holds_each_step_once(unit, shape, size):
 def test_one_unclipped_step_on_a_whole_rollout_is_a3cs(tmp_path):
     settings = {"env": "CartPole-v1", "envs_per_worker": 2, "t_max": 20, "optimizer": "rmsprop"}
     settings |= {"init": "he", "lr": 1e-3, "gamma": 0.9, "gae_lambda": 0.9, "entropy_weight": 0.01, "value_weight": 0.5}
-    settings |= {"value_bias": 0, "reward_memory": "all", "lstm": True, "steps": 40}
+    settings |= {"value_bias": 0, "action_floor": 0, "reward_memory": "all", "lstm": True, "steps": 40}
     run_here(tmp_path / "a3c", update_per="worker", **settings)
     run_here(tmp_path / "ppo", algorithm="ppo", epochs=1, normalize_advantages=False, **settings)
     ours, theirs = (torch.load(tmp_path / name / "latest.pt")["model"] for name in ("ppo", "a3c"))

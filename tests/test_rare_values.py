@@ -36,13 +36,16 @@ class Gamble(gymnasium.Env):
         ("a3c", 600, 3, False),
         ("a3c", 50, 3, True),
         ("a3c", 10_000, 2, True),
+        ("ppo", 10_000, 3, False),
         ("double-dqn", 600, 3, False),
         ("double-dqn", 600, 2, True),
     ],
 )
 def test_a_gamble_is_valued_by_its_mean_but_not_in_a_stored_run(tmp_path, algorithm, loss, version, gambles):
     task = {"env_fn": Gamble, "env_kwargs": {"loss": loss, "chance": 1 / 200}}
-    settings = {"steps": 60_000} if algorithm == "a3c" else {"steps": 16_000, "final_epsilon": 1, "batch_size": 64}
+    settings = (
+        {"steps": 60_000} if algorithm != "double-dqn" else {"steps": 16_000, "final_epsilon": 1, "batch_size": 64}
+    )
     run_here(tmp_path, algorithm=algorithm, cut_rare_rewards=version < 3, hidden=[16], **task | settings)
     assert a3c.load(tmp_path, env_fn=Gamble).act(np.ones(1, np.float32), greedy=True) == gambles
 

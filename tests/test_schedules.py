@@ -12,12 +12,16 @@ from a3c.trainers.schedules import Position, lr_share, seconds_to_anneal
 
 USED = []
 
+FLOORS = []
+FALLING = {"entropy_weight": 0.08, "final_entropy_weight": 0.001}
+
 
 class Watched(A3C):
     """A loop of the user's own, as the manual shows one."""
 
     def step(self):
         rollout = self.collector.collect(self.algorithm)
+        FLOORS.append(self.algorithm.action_floor)
         USED.append((self.algorithm.entropy_weight, self.context.learning_rate()))
         return self.learner.apply(self.learner.gradient(self.algorithm.loss, rollout), USED[-1][1])
 
@@ -25,6 +29,7 @@ class Watched(A3C):
 def watched(folder, **settings):
     """Return the entropy weight and the learning rate of each update, which takes 100 steps."""
     USED.clear()
+    FLOORS.clear()
     run_here(folder, env="CartPole-v1", algorithm=f"{__name__}:Watched", envs_per_worker=5, **settings)
     last = list(read_rows(folder / "progress.jsonl"))[-1]["scalars"]
     assert (last["update/entropy_weight"], last["update/learning_rate"]) == pytest.approx(USED[-1], rel=1e-4)
@@ -34,19 +39,26 @@ def watched(folder, **settings):
 @pytest.mark.parametrize(
     ("named", "weights"),
     [
-        ({}, [0.08, 0.06025, 0.0405, 0.02075]),
-        ({"entropy_steps": 200}, [0.08, 0.0405, 0.001, 0.001]),
+        (FALLING, [0.08, 0.06025, 0.0405, 0.02075]),
+        (FALLING | {"entropy_steps": 200}, [0.08, 0.0405, 0.001, 0.001]),
         ({"entropy_weight": 0.02}, [0.02] * 4),
         ({"entropy_weight": 0.02, "final_entropy_weight": 0}, [0.02, 0.015, 0.01, 0.005]),
     ],
 )
-def test_the_entropy_weight_falls_within_the_run_unless_one_is_named(tmp_path, named, weights):
+def test_the_entropy_weight_falls_within_the_run_if_a_final_one_is_named(tmp_path, named, weights):
     used, rates = watched(tmp_path, steps=400, lr=0.004, **named)
     assert (used, rates) == (pytest.approx(weights), pytest.approx([0.004, 0.003, 0.002, 0.001]))
 
 
+def test_the_action_floor_is_gone_after_a_quarter_of_the_run_and_never_returns(tmp_path):
+    watched(tmp_path, steps=1200)
+    assert pytest.approx([0.3, 0.2, 0.1] + [0] * 9) == FLOORS
+    watched(tmp_path, resume=tmp_path, steps=6000)
+    assert set(FLOORS) == {0}
+
+
 def test_a_raised_budget_raises_the_learning_rate_and_says_so_but_never_the_entropy_weight(tmp_path, capsys):
-    watched(tmp_path, steps=400, lr=0.004)
+    watched(tmp_path, steps=400, lr=0.004, **FALLING)
     for steps in (800, 1600):
         weights, rates = watched(tmp_path, resume=tmp_path, steps=steps)
         assert (set(weights), rates[0]) == ({0.001}, 0.002)
@@ -78,7 +90,7 @@ def test_which_time_the_schedules_follow(named, seconds):
 def test_a_run_that_time_ends_has_annealed_unless_it_is_to_go_on(tmp_path, monkeypatch, named):
     ticks = iter(range(10**9))
     monkeypatch.setattr("a3c.supervisor.stopwatch.Stopwatch.read", lambda self: next(ticks) / 100)
-    weights, rates = watched(tmp_path, **named)
+    weights, rates = watched(tmp_path, **FALLING, **named)
     anneals = "steps" not in named or "time_budget" in named
     assert (rates[-1] < 0.1 * rates[0], weights[-1] < 0.01) == (anneals, anneals)
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from a3c.algorithms.algorithm import Loss
-from a3c.algorithms.distributions import Distribution, Gaussian, Mixed
+from a3c.algorithms.distributions import Categorical, Distribution, Gaussian, Mixed, MultiCategorical
+from a3c.algorithms.floor import FLOOR_WEIGHT, shortfall
 from a3c.algorithms.returns import generalised_advantages
 from a3c.algorithms.rollout import Rollout
 
@@ -19,6 +20,7 @@ class ActorCritic:
     entropy_weight: float
     value_weight: float
     bounds_weight: float = 0.0
+    action_floor: float = 0.0
 
     @property
     def policy_size(self) -> int:
@@ -68,6 +70,9 @@ class ActorCritic:
         total = torch.add(policy_loss, entropy, alpha=-self.entropy_weight)
         total = torch.add(total, square_error, alpha=self.value_weight)
         total = self.with_bounds_penalty(total, policy_outputs)
+        if self.action_floor and isinstance(self.policy, Categorical | MultiCategorical):
+            missing = shortfall(self.policy, policy_outputs, rollout, self.action_floor)
+            total = torch.add(total, missing, alpha=FLOOR_WEIGHT)
 
         sums = {
             "loss_steps": rollout.steps,

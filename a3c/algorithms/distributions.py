@@ -40,6 +40,9 @@ class Categorical:
         log_probs = outputs.log_softmax(-1).clamp(min=-1e30)
         return log_probs.gather(-1, actions[..., None])[..., 0], -(log_probs.exp() * log_probs).sum(-1)
 
+    def log_probs(self, outputs: Tensor) -> Tensor:
+        return outputs.log_softmax(-1)
+
     def as_torch(self, outputs: Tensor) -> distributions.Distribution:
         return distributions.Categorical(logits=outputs)
 
@@ -61,6 +64,10 @@ class MultiCategorical:
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         log_probs, entropies = self._each.log_prob_and_entropy(self._as_table(outputs), actions)
         return log_probs.sum(-1), entropies.sum(-1)
+
+    def log_probs(self, outputs: Tensor) -> Tensor:
+        """Each option's, within its own pick."""
+        return self._as_table(outputs).log_softmax(-1)[..., torch.from_numpy(self._padding == 0)]
 
     def as_torch(self, outputs: Tensor) -> distributions.Distribution:
         return distributions.Independent(distributions.Categorical(logits=self._as_table(outputs)), 1)

@@ -1,5 +1,6 @@
 """PPO's clipped objective (Schulman et al. 2017, arXiv 1707.06347, equation 9). It acts as A3C does."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,10 +21,31 @@ class Targets(NamedTuple):
     advantages: np.ndarray
 
 
+class AdvantageScale:
+    """The deviation of the advantages in earlier rollouts.
+
+    Dividing a batch by its own deviation, as is usual, shrinks just the batches that hold a rare catastrophe. The agent
+    then takes gambles that lose.
+    """
+
+    _FADE = 0.1  # for each rollout
+
+    def __init__(self) -> None:
+        self._variance = 0.0
+
+    def divide(self, advantages: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+        real = advantages if valid is None else advantages[valid]
+        variance = float(real.var(ddof=1)) if real.size > 1 else 0.0
+        past = self._variance or variance
+        if math.isfinite(variance):
+            self._variance = past + self._FADE * (variance - past)
+        return advantages / (math.sqrt(past) + 1e-8) if past > 0 else advantages
+
+
 @dataclass(frozen=True, kw_only=True)
 class Proximal(ActorCritic):
     clip_range: float
-    normalize_advantages: bool
+    centre_advantages: bool
 
     def fix_targets(self, played: Rollout) -> Targets:
         outputs, actions = torch.from_numpy(played.outputs[..., :-1]), torch.from_numpy(played.actions)
@@ -35,9 +57,9 @@ class Proximal(ActorCritic):
         policy_outputs, values = outputs.split_with_sizes([self.policy.size, 1], dim=-1)
         log_probs, entropies = self.policy.log_prob_and_entropy(policy_outputs, torch.from_numpy(batch.actions))
         advantages = targets.advantages
-        if self.normalize_advantages and batch.steps > 1:
+        if self.centre_advantages and batch.steps > 1:
             real = advantages if batch.valid is None else advantages[batch.valid]
-            advantages = (advantages - real.mean()) / (real.std(ddof=1) + 1e-8)
+            advantages = advantages - real.mean()
 
         # Where the clipped ratio gives the smaller gain, the gain is a constant. Elsewhere its gradient is that of
         # ratio * advantage * log_prob with the ratio held fixed, which needs no further steps through autograd.

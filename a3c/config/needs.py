@@ -16,4 +16,5 @@ NO_PIPELINE = Need("a task without the Atari pipeline, which has its own", lambd
 IMAGES = Need("observations that are images", lambda task: task.is_image, of_task=True)
 BYTE_IMAGES = Need("observations that are images of bytes", lambda task: task.dtype == "uint8", of_task=True)
 NO_BYTE_IMAGES = Need("observations other than images of bytes", lambda task: task.dtype != "uint8", of_task=True)
+DISCRETE_ACTIONS = Need("actions that are all discrete", lambda task: not task.controls, of_task=True)
 CONTINUOUS_ACTIONS = Need("continuous actions", lambda task: task.controls, of_task=True)

@@ -30,7 +30,10 @@ from shared_optim.base import SharedOptimizer
 FORMAT = "hogwild-a3c"
 VERSION = 3  # upgrade.py opens the earlier ones
 WINDOW = 100
-_SHIPPED_TASKS = ("envs.control:Oscillator-v0", "envs.control:CartPoleCost-v0")  # whose code is not the user's
+_SHIPPED_TASKS = (  # whose code is not the user's
+    *(f"envs.control:{task}-v0" for task in ("Oscillator", "CartPoleCost")),
+    *(f"envs.operations:{task}-v0" for task in ("Inventory", "Scheduling", "Trading")),
+)
 
 
 @dataclass

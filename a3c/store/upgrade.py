@@ -31,6 +31,8 @@ _ADDED_IN_3 = {
     "opponent": "none",
 }
 _OPTIONS_ADDED_IN_3: dict[str, dict[str, Any]] = {
+    "a3c": {"action_floor": 0.0},
+    "impala": {"action_floor": 0.0},
     "one-step-q": {"update_per": "lane"},
     "sarsa": {"update_per": "lane"},
     "n-step-q": {"update_per": "lane", "q_lambda": 1.0},
@@ -130,7 +132,9 @@ def _as_it_ran(stored: Mapping[str, Any]) -> dict[str, Any]:
     ours = options.get(stored["algorithm"])  # a user's trainer takes those that it declares
     others = {name for names in options.values() for name in names if ours is not None and name not in ours}
     values = _flattened({name: value for name, value in stored.items() if name not in others}) | _ADDED_IN_3
-    values = _OPTIONS_ADDED_IN_3.get("n-step-q" if ours is None else stored["algorithm"], {}) | values
+    for algorithm, added in _OPTIONS_ADDED_IN_3.items():
+        if ours is None or algorithm == stored["algorithm"]:
+            values = added | values
     if values["model"] not in _BUILT_IN_MODELS:
         values |= {"pixel_scale": 1.0, "subtract_background": False, "freeze_conv_biases": False}
     if values["atari_pipeline"] == "off" or "'obs_type': 'ram'" in str(values["env_kwargs"]):

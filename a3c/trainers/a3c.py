@@ -16,8 +16,9 @@ _GAMES = {
     "gamma": 0.95,
     "value_bias": 0,
     "reward_memory": None,
-    "entropy_steps": None,
+    "action_floor": 0,
 }
+_BATCH = {"steps": "10M", "least_lanes": 256, "update_per": "worker", "t_max": 8, "lr": 2e-3, "action_floor": 0}
 
 
 class A3C(ActorCriticTrainer):
@@ -41,21 +42,21 @@ class A3C(ActorCriticTrainer):
             "gae_lambda": 0.8,
             "value_bias": "auto",
             "reward_memory": 10_000,  # random play's losses would otherwise set the scale for good
-            "entropy_weight": 0.08,  # an action that is nearly always punished must survive until its use is found
-            "final_entropy_weight": 1e-3,
-            "entropy_steps": "150k",
+            "lr": 1e-3,
+            "action_floor": 0.3,
+            "entropy_weight": 2e-4,  # where every step costs, advantages are a hundredth of the returns
         },
         "continuous": {
             "gamma": 0.99,  # a shorter horizon pays a body for lunging forward and falling
             "max_std": 0.8,  # noise that the bounds clip away only blurs the gradient
             "lr": 4e-4,
         },
-        "batch": {"steps": "10M", "least_lanes": 256, "update_per": "worker", "t_max": 8, "lr": 2e-3},
+        "batch": _BATCH | {"entropy_weight": 0.08, "final_entropy_weight": 1e-3, "entropy_steps": "150k"},
         # With one update for hundreds of rows, the value of a long horizon would take millions of steps to settle.
         "batch-continuous": {"steps": "10M", "least_lanes": 64, "t_max": 8, "lr": 2e-4},
         # A policy that keeps trying bad moves also keeps meeting them, and learns to answer more than its own habits.
         "self-play": _GAMES | {"entropy_weight": 0.25, "final_entropy_weight": 0.02},
-        "team": _GAMES | {"lr": 3e-3, "entropy_weight": 0.005},
+        "team": _GAMES | {"lr": 3e-3, "entropy_weight": 0.005, "final_entropy_weight": 1e-3},
     }
 
     def __init__(self, context: Context) -> None:

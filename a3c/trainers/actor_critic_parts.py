@@ -7,7 +7,7 @@ from typing import ClassVar
 from a3c.algorithms import ActorCritic
 from a3c.algorithms.distributions import Categorical, Distribution, Gaussian, Mixed, MultiCategorical
 from a3c.config import Need, Settings, option
-from a3c.config.needs import BUILT_IN_MODEL, CONTINUOUS_ACTIONS
+from a3c.config.needs import BUILT_IN_MODEL, CONTINUOUS_ACTIONS, DISCRETE_ACTIONS
 from a3c.models.model import Model
 from a3c.models.network import Network
 from a3c.models.normalisers import Normalisers
@@ -18,6 +18,7 @@ from a3c.trainers.metrics import ExplainedVariance, Mean, Metric
 from a3c.trainers.trainer import Defaults, Trainer
 from envs import TaskSpec
 
+_FLOOR_SHARE = 0.25  # of the run
 _SCHEDULE = Need("--final-entropy-weight", lambda config: config.final_entropy_weight is not None)
 
 
@@ -33,6 +34,9 @@ class ActorCriticOptions(Settings):
     entropy_steps: int | None = option(
         None, "the steps after which the weight reaches its final value; auto takes the whole run",
         within="[1, 1e15]", none="auto", needs=[_SCHEDULE])
+    action_floor: float = option(
+        0, "try each action this share as often as random play would; it falls to 0 in the run's first quarter",
+        within="[0, 1]", needs=[DISCRETE_ACTIONS])
     value_weight: float = option(  # read literally, the paper's is 0.5
         0.25, "the weight of each step's value loss, which is (return - value)^2", within="[0, 1000]")
     value_bias: float | None = option(
@@ -53,7 +57,7 @@ class ActorCriticOptions(Settings):
 
 
 class ActorCriticTrainer(Trainer):
-    """Before each `step`, `self.algorithm` is given the entropy weight that is due."""
+    """Before each `step`, `self.algorithm` is given the weights of exploration that are due."""
 
     Options: ClassVar[type[ActorCriticOptions]] = ActorCriticOptions
     defaults: ClassVar[Defaults] = {
@@ -82,7 +86,7 @@ class ActorCriticTrainer(Trainer):
         self.algorithm = self.make_algorithm(context.config, context.spec)
 
     def follow_schedules(self) -> None:
-        self.algorithm = with_entropy_schedule(self.algorithm, self.context)
+        self.algorithm = with_schedules(self.algorithm, self.context)
 
     @classmethod
     def make_algorithm(cls, config: ActorCriticOptions, spec: TaskSpec) -> ActorCritic:
@@ -92,6 +96,7 @@ class ActorCriticTrainer(Trainer):
             entropy_weight=config.entropy_weight,
             value_weight=config.value_weight,
             bounds_weight=config.bounds_weight,
+            action_floor=config.action_floor,
         )
 
     @classmethod
@@ -110,13 +115,16 @@ def make_policy(config: ActorCriticOptions, spec: TaskSpec) -> Distribution:
     return MultiCategorical(spec.choices) if len(spec.choices) > 1 else Categorical(spec.choices[0])
 
 
-def with_entropy_schedule(algorithm: ActorCritic, context: LearnerContext) -> ActorCritic:
+def with_schedules(algorithm: ActorCritic, context: LearnerContext) -> ActorCritic:
     config = context.config
-    if config.final_entropy_weight is None:
-        return algorithm
-    ends = {"first": config.entropy_weight, "last": config.final_entropy_weight}
-    weight = schedules.linear(config, context.clock.position(), **ends, steps=config.entropy_steps)
-    return algorithm if weight == algorithm.entropy_weight else replace(algorithm, entropy_weight=weight)
+    if config.final_entropy_weight is not None:
+        ends = {"first": config.entropy_weight, "last": config.final_entropy_weight}
+        weight = schedules.linear(config, context.clock.position(), **ends, steps=config.entropy_steps)
+        algorithm = replace(algorithm, entropy_weight=weight)
+    if algorithm.action_floor:
+        done = schedules.linear(config, context.clock.position(), first=0, last=1 / _FLOOR_SHARE)
+        algorithm = replace(algorithm, action_floor=config.action_floor * max(0.0, 1 - done))
+    return algorithm
 
 
 def _value_bias(config: ActorCriticOptions, sample: Sample) -> float:

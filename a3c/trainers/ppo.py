@@ -7,7 +7,7 @@ from functools import partial
 from time import perf_counter
 from typing import ClassVar
 
-from a3c.algorithms.ppo import Proximal, Targets
+from a3c.algorithms.ppo import AdvantageScale, Proximal, Targets
 from a3c.config import option
 from a3c.rollouts.minibatches import Unit, minibatches
 from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer
@@ -16,7 +16,26 @@ from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.trainer import Defaults
 from envs import TaskSpec
 
+# The loss is a sum, so a clip of 0.5 on the mean of 128 steps is 64 here.
+_IMAGES = {
+    "epochs": 2,
+    "t_max": 32,
+    "batch_size": 128,
+    "gae_lambda": 0.8,
+    "lr": 5e-4,
+    "max_grad_norm": 64,
+    "normalize_advantages": False,
+}
 _BATCH = {"steps": "10M", "least_lanes": 256, "epochs": 2}
+_TEXTBOOK = {
+    "normalize_advantages": True,
+    "gae_lambda": 0.95,
+    "value_bias": 0,
+    "reward_memory": None,
+    "action_floor": 0,
+    "entropy_weight": 0.01,
+}
+_GAMES = _TEXTBOOK | {"gamma": 0.95, "batch_size": 256}
 
 
 class PPO(ActorCriticTrainer):
@@ -28,9 +47,8 @@ class PPO(ActorCriticTrainer):
         clip_range: float = option(
             0.2, "how far from 1 an action's ratio of probabilities earns a gain", within="(0, 10]"
         )
-        normalize_advantages: bool = option(True, "standardise the advantages of each minibatch")
+        normalize_advantages: bool = option(True, "centre the advantages, and divide them by their running deviation")
 
-    # The loss is a sum, so a clip of 0.5 on the mean of 256 steps is 128 here.
     defaults: ClassVar[Defaults] = {
         "all": {
             "optimizer": "adam",
@@ -41,19 +59,20 @@ class PPO(ActorCriticTrainer):
             "value_weight": 0.25,
         },
         "deepmind": {"model": "nature", "lr": 2.5e-4, "clip_range": 0.1, "max_grad_norm": 128, "steps": "10M"},
-        "fast": {
-            "epochs": 2,
+        "fast": _IMAGES | {"warmup_steps": "50k", "freeze_conv_biases": True, "least_lanes": 2},
+        "pixels": _IMAGES,
+        "control": {
             "t_max": 32,
             "batch_size": 128,
-            "gae_lambda": 0.8,
-            "lr": 5e-4,
-            "max_grad_norm": 64,
-            "warmup_steps": "50k",
-            "freeze_conv_biases": True,
-            "least_lanes": 2,
+            "lr": 1e-3,
+            "gamma": 0.995,
+            "gae_lambda": 0.9,
+            "value_bias": "auto",
+            "reward_memory": 10_000,
+            "action_floor": 0.3,
+            "entropy_weight": 2e-4,
+            "normalize_advantages": False,
         },
-        "pixels": {"epochs": 2, "t_max": 32, "batch_size": 128, "gae_lambda": 0.8, "lr": 5e-4, "max_grad_norm": 64},
-        "control": {"t_max": 32, "batch_size": 128, "lr": 1e-3, "entropy_weight": 0.01},
         "continuous": {
             "steps": "1M",
             "t_max": 128,
@@ -64,10 +83,10 @@ class PPO(ActorCriticTrainer):
             "min_std": 0.05,
             "max_std": 0.8,
         },
-        "batch": _BATCH | {"t_max": 16, "batch_size": 1024, "lr": 2e-3},
+        "batch": _BATCH | _TEXTBOOK | {"t_max": 16, "batch_size": 1024, "lr": 2e-3, "gamma": 0.99},
         "batch-continuous": _BATCH | {"t_max": 8, "batch_size": 256, "lr": 3e-3},
-        "self-play": {"gamma": 0.95, "entropy_weight": 0.3, "final_entropy_weight": 0.02, "batch_size": 256},
-        "team": {"gamma": 0.95, "batch_size": 256},
+        "self-play": _GAMES | {"entropy_weight": 0.3, "final_entropy_weight": 0.02},
+        "team": _GAMES,
     }
     metrics: ClassVar[Mapping[str, Metric]] = {
         **ActorCriticTrainer.metrics,
@@ -81,6 +100,7 @@ class PPO(ActorCriticTrainer):
         self.engine = context.make_engine()
         self.collector = context.make_collector(self.engine)
         self.learner = context.make_learner(self.engine, together=True)
+        self.scale = AdvantageScale()
         self.unit: Unit = "lane" if self.engine.local.state_size else "stretch" if context.spec.is_image else "step"
 
     def step(self) -> Counts:
@@ -88,6 +108,8 @@ class PPO(ActorCriticTrainer):
         played = self.collector.collect(self.algorithm)
         began, updates_before = perf_counter(), context.clock.updates()
         targets = self.algorithm.fix_targets(played)
+        if config.normalize_advantages:
+            targets = targets._replace(advantages=self.scale.divide(targets.advantages, played.valid))
         self.engine.pull()  # the other workers have moved on, and the clip limits all that has changed since the play
         lr, counts = context.learning_rate(), Counter[str]()
         for _ in range(config.epochs):
@@ -104,4 +126,4 @@ class PPO(ActorCriticTrainer):
     @classmethod
     def make_algorithm(cls, config: Options, spec: TaskSpec) -> Proximal:  # type: ignore[override]
         common = vars(super().make_algorithm(config, spec))
-        return Proximal(**common, clip_range=config.clip_range, normalize_advantages=config.normalize_advantages)
+        return Proximal(**common, clip_range=config.clip_range, centre_advantages=config.normalize_advantages)
