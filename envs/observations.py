@@ -1,6 +1,7 @@
 """Turn the observations of a Gymnasium space into one array: an image with channels last, or a vector."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,8 +142,12 @@ class _Code:
 
     def __init__(self, part: Part) -> None:
         self._part = part
-        starts, self._counts = categories(part.space)
-        self._options = np.concatenate([start + np.arange(n) for start, n in zip(starts, self._counts, strict=True)])
+        self._starts, self._counts = categories(part.space)
+
+    @cached_property
+    def _options(self) -> np.ndarray:
+        """Made at the first use, so that a huge space is refused before it takes memory."""
+        return np.concatenate([start + np.arange(n) for start, n in zip(self._starts, self._counts, strict=True)])
 
     def of(self, values: np.ndarray) -> np.ndarray:
         picks = values.reshape(len(values), -1)

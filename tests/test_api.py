@@ -48,7 +48,7 @@ assert not torch.equal(weights, a3c.load("run/latest.pt", model_fn=model_fn).mod
 for call, cause in [
     (lambda: a3c.load("run"), "pass model_fn=..."),
     (lambda: a3c.run(a3c.Config(), env_fn=lambda lock=threading.Lock(): 0), "cannot be sent to the workers"),
-    (lambda: a3c.run(a3c.Config(workers=0), env_fn=dict), "must give one gymnasium.Env"),
+    (lambda: a3c.run(a3c.Config(workers=0), env_fn=dict), "must give a Gymnasium Env"),
 ]:
     try:
         call()
@@ -102,6 +102,7 @@ def test_the_examples_learn(tmp_path, name, said):
     assert said in python(EXAMPLES / f"{name}.py", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_batch_script_stops_with_a_checkpoint_and_requeues(tmp_path):
     (tmp_path / ".venv/bin").mkdir(parents=True)
     for name, body in {".venv/bin/python": f'exec "{sys.executable}" "$@"', "scontrol": 'echo "$@" >asked'}.items():

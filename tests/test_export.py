@@ -85,6 +85,7 @@ def assert_plays_alike(agent, graph):
         {"env_fn": lambda: Mixed(with_image=False), "model_fn": Own},
     ],
 )
+@pytest.mark.slow
 def test_every_kind_of_agent_is_exported_whole(tmp_path, settings):
     run_here(tmp_path, steps=200, envs_per_worker=2, **settings)
     agent = a3c.load(tmp_path, **{name: settings[name] for name in ("env", "env_fn", "model_fn") if name in settings})

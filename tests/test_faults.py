@@ -40,6 +40,7 @@ def test_a_signal_in_training_ends_in_a_checkpoint(tmp_path, number, send):
 
 
 @pytest.mark.parametrize("moment", ["imports", "workers"])
+@pytest.mark.slow
 def test_a_signal_during_start_up_ends_in_a_checkpoint(tmp_path, moment):
     with Live(tmp_path, "--env Pong") as run:
         wait_for(run.family if moment == "imports" else run.children, "the first children")
@@ -51,6 +52,7 @@ def test_a_signal_during_start_up_ends_in_a_checkpoint(tmp_path, moment):
         assert_stopped_cleanly(run, signal.SIGTERM)
 
 
+@pytest.mark.slow
 def test_a_signal_gets_through_a_task_that_hangs_in_the_parent(tmp_path):
     (early := tmp_path / "early").mkdir()
     with Live(tmp_path, f"{FAULTY} --workers 0") as training, Live(early, f"{FAULTY} --workers 0") as starting:
@@ -64,6 +66,7 @@ def test_a_signal_gets_through_a_task_that_hangs_in_the_parent(tmp_path):
         assert (starting.wait(10), starting.folder.exists()) == (128 + signal.SIGTERM, False)
 
 
+@pytest.mark.slow
 def test_a_slow_task_is_not_taken_for_a_hung_one(tmp_path):
     with Live(tmp_path, f"{FAULTY} --workers 1 --envs-per-worker 1 --t-max 150 --steps 150 --hang-timeout 1.5") as run:
         run.order("everyone", "crawl")
@@ -100,6 +103,7 @@ def test_each_fault_of_a_worker_is_named_and_survived(tmp_path):
         run.stop()
 
 
+@pytest.mark.slow
 def test_a_fault_that_keeps_coming_back_ends_the_run(tmp_path):
     with Live(tmp_path, FAULTY) as run:
         run.wait_to_train()
@@ -113,6 +117,7 @@ def test_a_fault_that_keeps_coming_back_ends_the_run(tmp_path):
     assert Checkpoint.read(run.folder / "latest.pt").progress.steps == last["steps"] > 0
 
 
+@pytest.mark.slow
 def test_training_outlives_its_evaluator(tmp_path):
     with Live(tmp_path, f"{FAULTY} --workers 1 --eval-every 0.05 --eval-cpu-share 1 --hang-timeout 2") as run:
         for count, fault in enumerate(["out of GPU memory", "hang", "segfault", "raise"]):
@@ -183,6 +188,7 @@ def test_a_killed_run_leaves_nothing_behind_and_goes_on_as_one_curve(tmp_path):
     assert [event.step for event in events.Tensors("update/learning_rate")] == [row["steps"] for row in progress]
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_costs_no_checkpoint(tmp_path):
     def limit_files(size):
         psutil.Process(run.process.pid).rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))

@@ -33,6 +33,7 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
 
 
+@pytest.mark.slow
 def test_a_run_whose_folder_is_replaced_leaves_the_new_one_alone_and_is_rescued(tmp_path):
     with Live(tmp_path, "--env CartPole-v1 --workers 0") as old:
         old.wait_to_train()
@@ -49,6 +50,7 @@ def test_a_run_whose_folder_is_replaced_leaves_the_new_one_alone_and_is_rescued(
     assert run_here(refuge, resume=refuge, steps=steps + 100).steps > steps > 0
 
 
+@pytest.mark.slow
 def test_a_suspension_is_not_counted_a_moved_folder_is_followed_and_a_warning_signal_stops_it(tmp_path):
     with Live(tmp_path, "--env CartPole-v1 --workers 1") as run:
         run.wait_to_train()

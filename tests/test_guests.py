@@ -23,6 +23,7 @@ from envs.observations import Observations
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.slow
 def test_a_task_that_alters_its_process_has_no_effect_on_the_run(tmp_path, workers):
     (tmp_path / "assets").mkdir()
     with Live(tmp_path, f"--env guests:Rude-v0 --workers {workers} --envs-per-worker 2 --eval-every 0.1") as run:
@@ -61,6 +62,7 @@ def test_simulators_get_closed_and_never_outlive_their_worker(tmp_path):
     assert len(started) - len(noted(tmp_path / "closed")) == 4
 
 
+@pytest.mark.slow
 def test_simulators_do_not_outlive_a_killed_supervisor(tmp_path):
     with Live(tmp_path, "--env guests:Simulated-v0 --workers 1 --envs-per-worker 2") as run:
         run.wait_to_train()
@@ -70,6 +72,7 @@ def test_simulators_do_not_outlive_a_killed_supervisor(tmp_path):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.slow
 def test_a_task_that_allows_one_instance_trains_and_is_evaluated(tmp_path, workers):
     flags = ["--env", "guests:Single-v0"]
     done = command("train", *flags, "--workers", workers, "--steps", 300, "--run-dir", tmp_path)
@@ -100,6 +103,7 @@ def test_only_a_crash_at_the_second_instance_means_one_to_a_process(tmp_path):
     assert any("a second one fails" in notice and "exit status 3" in notice for notice in ready.notices)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_when_its_reader_has_gone(tmp_path):
     flags = "--env guests:Chatty-v0 --workers 1 --steps 3000 --run-dir run"
     line = f"set -o pipefail; '{sys.executable}' -m a3c.train {flags} 2>&1 | head -1"

@@ -205,6 +205,7 @@ def test_it_learns_from_old_rollouts_unless_it_may_not_use_them(tmp_path, capsys
     )
 
 
+@pytest.mark.slow
 def test_a_killed_actor_and_a_killed_learner_are_replaced(tmp_path):
     with Live(tmp_path, "--env CartPole-v1 --algorithm impala --learner-device cpu") as run:
         run.wait_to_train()

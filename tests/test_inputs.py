@@ -161,7 +161,7 @@ def make(seed, backwards=False):
     return Shown(Case(seed), MADE[seed], backwards)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 30))])
 def test_training_act_predict_and_onnx_all_see_what_the_task_showed(tmp_path, monkeypatch, seed):
     case, rollouts, collect = Case(seed), [], Collector.collect
 

@@ -13,7 +13,7 @@ from a3c.algorithms import ActorCritic
 from a3c.engines import engine
 from a3c.rollouts.collector import Collector
 from a3c.workers import worker
-from envs.gym_task import GymTask
+from envs.probes import StayOrCashIn
 from shared_optim import SharedRMSprop
 
 PIXELS = {"recipe": "pixels", "gae_lambda": 1, "lr": 3e-4, "t_max": 2, "envs_per_worker": 4}
@@ -92,9 +92,11 @@ def test_only_an_lstm_recalls_in_the_evaluator_and_in_act(tmp_path, lstm):
 @pytest.mark.parametrize("cut_is_an_ending", [False, True])
 def test_a_truncation_bootstraps(tmp_path, monkeypatch, cut_is_an_ending):
     if cut_is_an_ending:
-        step = GymTask.step
-        monkeypatch.setattr(GymTask, "step", lambda *call: step(*call)._replace(terminated=True, truncated=False))
-    result = score(tmp_path, "StayOrCashIn", steps=6000, **VECTORS | {"entropy_weight": 0.05, "gamma": 0.8})
+        step = StayOrCashIn.step
+        monkeypatch.setattr(StayOrCashIn, "step", lambda *call: (*step(*call)[:2], True, False, {}))
+    result = score(
+        tmp_path, "StayOrCashIn", steps=6000, **VECTORS | {"entropy_weight": 0.05, "gamma": 0.8, "action_floor": 0}
+    )
     assert result > 1.9 if cut_is_an_ending else result < 1.1
 
 

@@ -59,6 +59,7 @@ def test_the_reward_scale_counts_the_past_for_its_memory_at_most(memory, mean_sq
 
 
 @pytest.mark.parametrize("value_bias", [None, 0])
+@pytest.mark.slow
 def test_acrobot_learns_unless_its_value_starts_above_the_returns(tmp_path, value_bias):
     settings = {"env": "Acrobot-v1", "steps": 60_000, "anneal_lr": False, "entropy_weight": 3e-3}
     run_here(tmp_path, **settings | ({} if value_bias is None else {"value_bias": value_bias}))
@@ -92,6 +93,7 @@ def test_a_mean_is_pulled_back_only_from_beyond_the_bounds_that_it_has():
 
 
 @pytest.mark.parametrize("defended", [True, False])
+@pytest.mark.slow
 def test_gradients_that_are_15_updates_old_switch_few_relus_off(defended):
     """One worker stands for 16: it plays with the weights of 15 updates ago."""
     undefended = {"warmup_steps": 0, "freeze_conv_biases": False}

@@ -153,6 +153,7 @@ def test_asked_to_pin_it_avoids_busy_cores(monkeypatch):
     assert plan({}, workers=2, pin=True).pins == XEON[2:4]
 
 
+@pytest.mark.slow
 def test_a_real_limit_is_refused_before_anything_starts(tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))

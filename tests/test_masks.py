@@ -81,7 +81,7 @@ def test_every_algorithm_learns_within_the_mask(tmp_path, algorithm, engine):
     if algorithm in ("sac", "lac"):
         pytest.skip("its actions are continuous")
     settings = {"algorithm": algorithm, "engine": engine, "steps": 2400, "envs_per_worker": 4, "t_max": 6, "lr": 3e-3}
-    if algorithm not in ("a3c", "impala"):
+    if algorithm not in ("a3c", "ppo", "impala"):
         settings |= {"target_every": 100, "epsilon_steps": 300}
     if algorithm == "double-dqn":
         settings |= {"replay_start": 100}

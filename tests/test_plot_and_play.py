@@ -81,6 +81,7 @@ def test_a_single_run_has_its_name_and_no_band(runs, tmp_path):
     assert (one.count("PolyCollection"), several.count("PolyCollection")) == (0, 1)
 
 
+@pytest.mark.slow
 def test_runs_from_functions_go_by_what_those_made(tmp_path):
     for name, task in {"a": "CartPole-v1", "b": "CartPole-v1", "c": "FrozenLake-v1"}.items():
         config = a3c.Config(steps=1000, workers=0, eval_every=0, run_dir=tmp_path / name)

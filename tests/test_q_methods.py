@@ -190,6 +190,7 @@ def test_double_dqn_overestimates_less_than_plain_q(tmp_path, monkeypatch):
     assert abs(double) < plain / 1.5
 
 
+@pytest.mark.slow
 def test_real_workers_share_the_target_and_log_q_values(tmp_path):
     with Live(tmp_path, "--env CartPole-v1 --algorithm double-dqn --steps 8k --eval-every 9 --report-every 1h") as run:
         assert run.wait() == 0, run.said

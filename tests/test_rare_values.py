@@ -41,6 +41,7 @@ class Gamble(gymnasium.Env):
         ("double-dqn", 600, 2, True),
     ],
 )
+@pytest.mark.slow
 def test_a_gamble_is_valued_by_its_mean_but_not_in_a_stored_run(tmp_path, algorithm, loss, version, gambles):
     task = {"env_fn": Gamble, "env_kwargs": {"loss": loss, "chance": 1 / 200}}
     settings = (

@@ -47,6 +47,7 @@ def test_a_resume_learns_from_its_first_step(tmp_path, capsys, algorithm, damage
     assert ("saved replay cannot be read" in capsys.readouterr().err) == damaged
 
 
+@pytest.mark.slow
 def test_workers_save_their_replays_after_a_signal(tmp_path):
     with Live(tmp_path, "--env Pendulum-v1 --algorithm sac --hidden 8") as run:
         run.wait_to_train()

@@ -88,6 +88,7 @@ def test_a_task_that_leaves_the_global_generators_alone_is_played_side_by_side(d
     assert batches == [games.BATCH, 5]
 
 
+@pytest.mark.slow
 def test_the_command_plays_on_every_core(dice):
     done = command(
         "evaluate", dice, "--env", DICE, "--env-kwargs", "source=numpy", "--episodes", 4, "--json", "--device", "cpu"

@@ -101,8 +101,8 @@ def test_a_term_that_reaches_another_network_is_caught(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"env": "CartPole-v1"}, "discrete: use --algorithm a3c, ppo, impala or a Q method, such as n-step-q"),
-        ({"env": "envs.probes:MatchMultiDiscrete-v0"}, "discrete: use --algorithm a3c, ppo or impala"),
+        ({"env": "CartPole-v1"}, "discrete ones: use --algorithm a3c, ppo, impala or a Q method, such as n-step-q"),
+        ({"env": "envs.probes:MatchMultiDiscrete-v0"}, "discrete ones: use --algorithm a3c, ppo or impala"),
         ({"env_kwargs": {"bonus": 9}}, "which is the negated reward, was -"),
         ({"env_kwargs": {"reports": "negative"}}, r'which is info\["cost"\], was -1'),
         ({"env_kwargs": {"reports": "sometimes"}}, "at some steps but not at others"),

@@ -128,6 +128,7 @@ def test_a_stored_sweep_gives_its_trials_the_defaults_of_its_day(sweep_here, tmp
     assert last.gamma != 0.5
 
 
+@pytest.mark.slow
 def test_a_stored_sweep_goes_on_by_its_first_command(sweep_here, tmp_path):
     shutil.copytree(Path(__file__).parent / "data/release-1a22fa1/sweep", tmp_path / "s")
     small = "--workers 0 --envs-per-worker 2 --hidden 6 --steps 600 --eval-episodes 3 --eval-device cpu"

@@ -84,6 +84,7 @@ def test_checkpoints_are_plain_torch(run):
     assert kept.name == f"step-{torch.load(kept, weights_only=True)['steps']}.pt"
 
 
+@pytest.mark.slow
 def test_evaluate_repeats_the_evaluators_games_from_best_pt(run):
     best = max(reversed(rows(run, "evals")), key=lambda row: row["mean"])
     done = command("evaluate", run.folder, "--episodes", 3, "--seed", best["seed"], "--device", "cpu", "--json")
@@ -91,6 +92,7 @@ def test_evaluate_repeats_the_evaluators_games_from_best_pt(run):
     assert (result["scores"], result["mean"], result["steps"]) == (best["scores"], best["mean"], best["steps"])
 
 
+@pytest.mark.slow
 def test_a_last_evaluation_that_is_cut_short_gives_the_command_that_scores_the_final_weights(tmp_path):
     flags = ["--env", "CartPole-v1", "--workers", 1, "--steps", 400, "--eval-episodes", 10_000]
     done = command("train", *flags, "--final-eval-limit", 0.001, "--run-dir", tmp_path / "my run")
@@ -125,6 +127,7 @@ def test_one_process_is_repeatable_bit_for_bit(tmp_path, env):
     assert not torch.equal(first, weights("c", 2))
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_line_and_its_cursor_back(tmp_path):
     reader, terminal = pty.openpty()
     line = [
