@@ -1,6 +1,6 @@
 """Asynchronous one-step Q, one-step Sarsa and n-step Q (Mnih et al. 2016), which differ only in their targets.
 
-By default n-step Q has the ingredients of PQN (Gallici et al., arXiv 2407.04811): λ-returns, and layer norms in place
+On vectors n-step Q has the ingredients of PQN (Gallici et al., arXiv 2407.04811): λ-returns, and layer norms in place
 of a target network.
 """
 
@@ -17,16 +17,17 @@ from a3c.trainers.q_parts import Exploration, QOptions, QTrainer, TargetNetwork
 from a3c.trainers.trainer import Defaults
 from envs import TaskSpec
 
-_PQN = {"target_every": None, "layer_norm": True, "update_per": "worker", "optimizer": "adam"}
-_PQN_ON_IMAGES = _PQN | {
-    "q_lambda": 0.65,
-    "t_max": 16,
-    "lr": 2.5e-4,
-    "warmup_steps": "50k",
-    "max_grad_norm": None,
-    "final_epsilon": 0.01,
+_PQN = {
+    "q_lambda": 0.8,
+    "target_every": None,
+    "layer_norm": True,
+    "update_per": "worker",
+    "optimizer": "adam",
+    "t_max": 8,
+    "lr": 2e-3,
+    "final_epsilon": 0.05,
+    "epsilon_steps": 2000,
 }
-_PQN_ON_VECTORS = _PQN | {"q_lambda": 0.8, "t_max": 8, "lr": 2e-3, "final_epsilon": 0.05, "epsilon_steps": 2000}
 _BATCH = {"steps": "10M", "least_lanes": 256, "update_per": "worker", "epsilon_steps": 500, "lr": 2e-3}
 
 
@@ -70,12 +71,7 @@ class NStepQ(OneStepQ):
         q_lambda: float = option(1, "the lambda of Peng's returns; 1 gives plain n-step returns", within="[0, 1]")
 
     rule = "n-step-q"
-    defaults: ClassVar[Defaults] = {
-        "fast": _PQN_ON_IMAGES,
-        "pixels": _PQN_ON_IMAGES,
-        "control": _PQN_ON_VECTORS,
-        "batch": _BATCH,
-    }
+    defaults: ClassVar[Defaults] = {"control": _PQN, "batch": _BATCH}
 
     @classmethod
     def make_algorithm(cls, config: Any, spec: TaskSpec) -> QLearning:
