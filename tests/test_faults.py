@@ -173,7 +173,7 @@ def test_a_killed_run_leaves_nothing_behind_and_goes_on_as_one_curve(tmp_path):
     with Live(tmp_path, f"{flags} --workers 1 --steps 2G --time-limit 1.5") as resumed:
         assert resumed.wait() == 0, resumed.said
     assert f"resuming at step {saved.progress.steps:,}" in resumed.said
-    assert re.search("budget goes from 1,000,000,000 to 2,000,000,000 steps.* learning rate from", resumed.said)
+    assert re.search("budget goes from 1,000,000,000 to 2,000,000,000 steps.* learning rate goes from", resumed.said)
 
     progress = resumed.rows("progress")
     assert len(progress) == len((first.folder / "progress.jsonl").read_text().splitlines())
