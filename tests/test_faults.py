@@ -185,7 +185,8 @@ def test_a_killed_run_leaves_nothing_behind_and_goes_on_as_one_curve(tmp_path):
     assert best.evaluation in evaluations
     assert Checkpoint.read(first.folder / "best.pt").evaluation["mean"] == max(row["mean"] for row in evaluations)
     events = EventAccumulator(str(first.folder), size_guidance={"tensors": 0}).Reload()
-    assert [event.step for event in events.Tensors("update/learning_rate")] == [row["steps"] for row in progress]
+    logged = [row["steps"] for row in progress if "update/learning_rate" in row["scalars"]]  # from the first update on
+    assert [event.step for event in events.Tensors("update/learning_rate")] == logged
 
 
 @pytest.mark.slow
