@@ -35,8 +35,7 @@ def play_rows(lanes: VectorLanes | SeatLanes, rng: np.random.Generator, most_byt
     steps: list[list[tuple[float, bool, dict[str, float]]]] = [[] for _ in followed]
     for _ in range(_STEPS):
         acting = lanes.acting.copy()
-        for lane in np.flatnonzero(acting).tolist():
-            actions[lane] = spec.random_action(rng, None if lanes.masks is None else lanes.masks[lane])
+        _draw_actions(lanes, rng, actions)
         observations += [step.observations[lane].copy() for lane in followed if acting[lane]]
         del observations[max(2, most_bytes // step.observations[0].nbytes) :]
         lanes.step(actions, step)
@@ -48,6 +47,12 @@ def play_rows(lanes: VectorLanes | SeatLanes, rng: np.random.Generator, most_byt
             lanes.reset(lane, step.observations[lane])
     rewards, ends, infos = zip(*(each for lane in steps for each in lane), strict=True)
     return Played(np.stack(observations), np.array(rewards), np.array(ends), list(infos))
+
+
+def _draw_actions(lanes: VectorLanes | SeatLanes, rng: np.random.Generator, actions: np.ndarray) -> None:
+    """Write a random legal action for each lane whose turn it is."""
+    for lane in np.flatnonzero(lanes.acting).tolist():
+        actions[lane] = lanes.spec.random_action(rng, None if lanes.masks is None else lanes.masks[lane])
 
 
 def is_versus(lanes: SeatLanes, rng: np.random.Generator) -> bool:
@@ -62,8 +67,7 @@ def is_versus(lanes: SeatLanes, rng: np.random.Generator) -> bool:
     actions: np.ndarray = np.zeros((lanes.count, *spec.action_shape), spec.action_dtype)
     returns, earned = [], np.zeros(spec.seats)
     for _ in range(_MOST_GAME_STEPS):
-        for lane in np.flatnonzero(lanes.acting).tolist():
-            actions[lane] = spec.random_action(rng, None if lanes.masks is None else lanes.masks[lane])
+        _draw_actions(lanes, rng, actions)
         lanes.step(actions, step)
         earned += step.rewards
         ended = np.flatnonzero(step.terminated | step.truncated).tolist()

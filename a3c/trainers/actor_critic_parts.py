@@ -120,7 +120,8 @@ def with_schedules(algorithm: ActorCritic, context: LearnerContext) -> ActorCrit
     if config.final_entropy_weight is not None:
         ends = {"first": config.entropy_weight, "last": config.final_entropy_weight}
         weight = schedules.linear(config, context.clock.position(), **ends, steps=config.entropy_steps)
-        algorithm = replace(algorithm, entropy_weight=weight)
+        if weight != algorithm.entropy_weight:
+            algorithm = replace(algorithm, entropy_weight=weight)
     if algorithm.action_floor:
         done = schedules.linear(config, context.clock.position(), first=0, last=1 / _FLOOR_SHARE)
         algorithm = replace(algorithm, action_floor=config.action_floor * max(0.0, 1 - done))

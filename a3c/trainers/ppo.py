@@ -56,7 +56,6 @@ class PPO(ActorCriticTrainer):
             "t_max": 64,
             "gamma": 0.99,
             "gae_lambda": 0.95,
-            "value_weight": 0.25,
         },
         "deepmind": {"model": "nature", "lr": 2.5e-4, "clip_range": 0.1, "max_grad_norm": 128, "steps": "10M"},
         "fast": _IMAGES | {"warmup_steps": "50k", "freeze_conv_biases": True, "least_lanes": 2},
@@ -115,7 +114,6 @@ class PPO(ActorCriticTrainer):
         for _ in range(config.epochs):
             for index in minibatches(played.rewards.shape, config.batch_size, self.unit, context.rng):
                 batch = played.take(*index, with_next_observations=bool(config.extra_loss))
-                assert batch.observations is not None
                 batch = replace(batch, outputs=self.engine.unroll(batch.observations, batch.state, batch.carried))
                 loss = partial(self.algorithm.clipped_loss, targets=Targets(*(each[index] for each in targets)))
                 counts.update(self.learner.apply(self.learner.gradient(loss, batch), lr))
