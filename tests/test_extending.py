@@ -51,6 +51,19 @@ def test_another_game_gets_a_new_head_and_background(tmp_path, capsys):
     assert "made anew: background, head.weight, head.bias" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("named", [{}, {"model": "paper"}])
+def test_an_agent_brings_its_layers_where_the_recipe_has_others(tmp_path, named):
+    run_here(tmp_path, env="Pong", init_from="pong-2", lr=0, steps=1, envs_per_worker=1, **named)
+    screens = np.random.default_rng(0).integers(256, size=(3, 84, 84, 4), dtype=np.uint8)
+    ours, theirs = (a3c.load(agent).model(torch.from_numpy(screens))[0] for agent in (tmp_path, "pong-2"))
+    assert torch.equal(ours, theirs)
+
+
+def test_layer_norms_that_the_agent_lacked_are_warned_of(tmp_path, donor, capsys):
+    run_here(tmp_path, init_from=donor, layer_norm=True, steps=1, **CARTPOLE)
+    assert "trained with --layer-norm False" in capsys.readouterr().err
+
+
 def test_a_target_network_starts_from_the_same_weights(tmp_path, donor):
     run_here(tmp_path, init_from=donor, algorithm="sarsa", lr=0, steps=1, **CARTPOLE)
     assert torch.equal(saved(tmp_path, "target")["hidden.0.weight"], saved(donor)["hidden.0.weight"])

@@ -1,11 +1,13 @@
 """`--init-from`: start a new run from a saved agent's weights and normalisers, as far as they fit."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from a3c.config import Settings, TaskSettings
+from a3c.config.settings import BUILT_IN_MODELS
 from a3c.errors import BadInput
 from a3c.models.model import Model
 from a3c.models.network import Network
@@ -25,6 +27,20 @@ class Taken(NamedTuple):
     notices: list[str]
     warnings: list[str]
     others: dict[str, dict[str, Tensor]]  # the agent's further networks, if their inputs and outputs mean the same
+
+
+def with_agents_network(config: Settings, spec: TaskSpec) -> Settings:
+    """Put the agent's built-in layers in place of the recipe's, if the observations have the same shape."""
+    if not config.init_from:
+        return config
+    saved = read_agent(config.init_from).checkpoint
+    model = saved.settings["model"]
+    if model not in BUILT_IN_MODELS or saved.task.shape != spec.shape:
+        return config
+    if "model" in config.named and config.model != model:
+        return config
+    layer_norm = config.layer_norm if "layer_norm" in config.named else saved.settings["layer_norm"]
+    return replace(config, model=model, layer_norm=layer_norm, grids=model == "small")
 
 
 def initialise_from(config: Settings, spec: TaskSpec, model: Model, normalisers: Normalisers) -> Taken:
@@ -69,6 +85,8 @@ def initialise_from(config: Settings, spec: TaskSpec, model: Model, normalisers:
         applies = saved.task.dtype == spec.dtype and (name == "normalize_observations") != (spec.dtype == "uint8")
         if applies and before[name] != now[name]:
             warnings.append(f"{file} was trained with {flag(name)} {before[name]}, so its inputs differed")
+    if isinstance(model, Network) and before["layer_norm"] != config.layer_norm:
+        warnings.append(f"{file} was trained with --layer-norm {before['layer_norm']}, so its features differed")
     if saved.task == spec and (mismatch := spec.mismatch(saved.task)):
         warnings.append(f"{file} will misread its inputs at first: {mismatch}")
     same_use = saved.task == spec and saved.settings["algorithm"] == config.algorithm

@@ -22,7 +22,7 @@ from a3c.store.checkpoint import Checkpoint, Progress, code_settings
 from a3c.store.folder import RunFolder, refuse_existing_run
 from a3c.store.replays import replay_files
 from a3c.supervisor.first_try import try_task
-from a3c.supervisor.initialising import initialise_from, take_other_networks
+from a3c.supervisor.initialising import initialise_from, take_other_networks, with_agents_network
 from a3c.supervisor.machine import inspect_machine
 from a3c.supervisor.notices import notices_for
 from a3c.supervisor.plan import Plan, make_plan
@@ -189,7 +189,7 @@ def _try_first(asked: Config) -> tuple[Settings, Sample]:
     _refuse_what_cannot_start(guess)
     check_size = partial(refuse_huge_task, asked.record_for, inspect_machine())
     sample = try_task(guess, check_size)
-    config = asked.record_for(sample.spec)
+    config = with_agents_network(asked.record_for(sample.spec), sample.spec)
     if task_settings_of(config) != task_settings_of(guess):
         sample = try_task(config, check_size)
     check_record(config, sample.spec)
