@@ -16,9 +16,10 @@ from rig import record
 
 from a3c import sweep
 from a3c.store.files import read_rows
-from a3c.trials.atari_scores import ATARI_5, published
+from a3c.trials.atari import atari_rows
+from a3c.trials.atari_scores import human_normalised, published
 from a3c.trials.design import Design, make_design
-from a3c.trials.results import atari_rows, read_outcomes
+from a3c.trials.results import read_outcomes
 from a3c.trials.statistics import best_tenth, bootstrap_interval, interquartile_mean
 
 
@@ -206,20 +207,40 @@ def test_tasks_are_reported_apart_and_games_on_the_human_scale(sweep_here, tmp_p
 
 
 def test_atari_5_gives_the_figures_known_for_published_agents(sweep_here, tmp_path):
-    finished_sweep(tmp_path / "s", [f"env={','.join(ATARI_5)}"], lambda trial: -1e3, seeds=1)
+    finished_sweep(tmp_path / "s", ["env=Atari-5"], lambda trial: -1e3, seeds=1)
     sweep_here("--resume s --report")
     estimates = {row["agent"]: round(float(row["atari_5"])) for row in table(tmp_path / "s/atari.csv")}
     assert [estimates[name] for name in ("all", "CleanRL PPO, 10M", "PFRL A3C, 80M")] == [0, 76, 79]
 
 
 def test_scores_from_human_starts_give_the_medians_of_the_a3c_papers_table_1(tmp_path):
-    games = next(agent.scores for agent in published())
-    finished_sweep(tmp_path / "s", [f"env={','.join(games)}"], lambda trial: 0, seeds=1)
+    finished_sweep(tmp_path / "s", ["env=atari-57"], lambda trial: 0, seeds=1)
     medians = {
         row["agent"]: row["median"] for row in atari_rows(read_outcomes(tmp_path / "s", Design.read(tmp_path / "s")))
     }
     ours = [medians[f"A3C paper, {agent}"] for agent in ("1 day", "4 days", "LSTM, 4 days")]
     assert ours == pytest.approx([68.2, 116.6, 112.6], abs=0.1)
+
+
+def test_a_sweep_that_is_under_way_is_compared_on_the_games_that_it_has_finished(sweep_here, tmp_path):
+    finished_sweep(tmp_path / "s", ["env=Pong,Qbert,Boxing"], lambda trial: 20, seeds=1)
+    shutil.rmtree(next((tmp_path / "s").glob("*Boxing")))
+    text = sweep_here("--resume s --report")[1]
+    ours, *theirs = table(tmp_path / "s/atari.csv")
+    assert float(ours["median"]) == pytest.approx((human_normalised("pong", 20) + human_normalised("qbert", 20)) / 2)
+    assert (ours["above_human"], ours["median_low"], "boxing" in theirs[0]) == ("1", "", False)
+    assert [line.split()[:2] for line in text.splitlines()[-2:]] == [["pong", "20"], ["qbert", "20"]]
+    assert (tmp_path / "s/atari.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_with_one_score_for_each_of_many_games_the_games_are_resampled(tmp_path):
+    """Of 57 sorted scores, the 22nd and the 36th bound the median with a chance of 94%, and the next two with 97%."""
+    finished_sweep(tmp_path / "s", ["env=atari-57"], lambda trial: 1000, seeds=1)
+    ours = atari_rows(read_outcomes(tmp_path / "s", Design.read(tmp_path / "s")))[0]
+    ranked = sorted(human_normalised(game, 1000) for game in published()[0].scores)
+    assert ours["median_low"] in ranked[20:23]
+    assert ours["median_high"] in ranked[34:37]
+    assert ours["iqm_low"] < ours["iqm"] < ours["iqm_high"]
 
 
 def test_a_task_whose_cost_one_trial_minimises_is_ranked_by_cost(sweep_here, tmp_path):

@@ -45,7 +45,8 @@ class Results:
 
     def details(self) -> dict[str, Any]:
         """Return all that there is to record beside the scores."""
-        details: dict[str, Any] = {} if self.cost is None else {"cost": self.cost}
+        details: dict[str, Any] = {"lengths": [game.length for game in self.games]}
+        details |= {} if self.cost is None else {"cost": self.cost}
         details |= {"info": self.info} if self.info else {}
         details |= {"unfinished": self.unfinished, "cut_at": self._longest} if self.unfinished else {}
         return details | ({"cut_short": True} if self.cut_short else {})

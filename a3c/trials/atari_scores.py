@@ -18,6 +18,12 @@ class Published(NamedTuple):
     scores: dict[str, float]  # by game
 
 
+def suites() -> dict[str, list[str]]:
+    """The ids of each well-known set of games. Atari-5's come first, since they estimate the median of all."""
+    ids = [game.title().replace("_", "") for game in {**ATARI_5, **_column("human")}]
+    return {"atari-5": ids[: len(ATARI_5)], "atari-57": ids}
+
+
 def has_baselines(game: str) -> bool:
     return game in _column("human")
 

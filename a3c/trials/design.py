@@ -19,6 +19,7 @@ from a3c.errors import BadInput, read_value
 from a3c.resolving import Config, read_settings
 from a3c.store import upgrade
 from a3c.store.files import replace_file
+from a3c.trials.atari_scores import suites
 from a3c.wording import canonical, flag, typed
 
 FILE, VERSION = "sweep.json", 3
@@ -162,7 +163,9 @@ def _folder_name(number: str, differences: Mapping[str, Any]) -> str:
 def _grid(spec: str) -> list[str]:
     words = spec.partition("=")[2]  # a value with commas in it, such as 512,128, needs semicolons between values
     read_value(f"--grid {varied_name(spec)}", words, refuse_grouped_digits)
-    return [word for word in words.split(";" if ";" in words else ",") if word.strip()] or [""]
+    values = [word for word in words.split(";" if ";" in words else ",") if word.strip()] or [""]
+    games = suites() if varied_name(spec) == "env" else {}
+    return [each for value in values for each in games.get(value.strip().lower(), [value])]
 
 
 def _bounds(spec: str, settings: Mapping[str, Any]) -> list[Any]:

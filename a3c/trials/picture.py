@@ -1,11 +1,15 @@
-"""A sweep's scores as a picture, with a row of panels for each task. Needs the `plot` extra."""
+"""A sweep's scores as pictures: a row of panels for each task, and all Atari games in one. Needs the `plot` extra."""
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from a3c.trials.atari import Entrant
 from a3c.trials.results import Outcome, grouped, results_of, summary_rows
 from a3c.wording import as_label
 
@@ -26,6 +30,32 @@ def draw(tasks: Mapping[str, Sequence[Outcome]], drawn: Sequence[str]) -> bytes:
             axes.semilogx([outcome.trial.varied[name] for outcome in scored], results_of(scored), "o")
             axes.set(xlabel=name, ylabel=f"final {outcomes[0].measure}")
     figure.suptitle("trials, and their interquartile mean with its 95% interval", fontsize="small")
+    return _png(figure)
+
+
+def draw_games(ours: Sequence[Entrant], theirs: Sequence[Entrant]) -> bytes:
+    """A line for each game, with the sweep's methods as large dots and the published agents as small marks."""
+    first = ours[0].normalised()
+    games = sorted(first, key=lambda game: np.mean(first[game] or 0))
+    figure = Figure(figsize=(9, 2.2 + 0.2 * len(games)), layout="constrained")
+    axes = figure.subplots()
+    styles: list[dict[str, Any]]
+    styles = [{"marker": "o", "zorder": 3, "color": "black" if len(ours) == 1 else None}] * len(ours)
+    styles += [{"marker": marker, "markersize": 4, "alpha": 0.7} for marker, _ in zip(cycle("^v<>sDPX"), theirs)]
+    for entrant, style in zip([*ours, *theirs], styles, strict=True):
+        scores = entrant.normalised()
+        means = [np.mean(scores[game] or np.nan) for game in games]
+        axes.plot(means, games, linestyle="none", label=as_label(entrant.name), **style)
+    axes.axvline(100, color="grey", linewidth=1)
+    axes.set_xscale("symlog", linthresh=100)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set(xlabel="human-normalised score: linear up to a human's 100, then logarithmic", ylim=(-1, len(games)))
+    axes.grid(axis="y", alpha=0.3)
+    figure.legend(loc="outside lower center", ncols=3, fontsize="small", frameon=False)
+    return _png(figure)
+
+
+def _png(figure: Figure) -> bytes:
     figure.savefig(picture := io.BytesIO(), format="png")
     return picture.getvalue()
 

@@ -1,7 +1,7 @@
 """A sweep's results as text, tables and a picture."""
 
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from a3c.store.files import Row, replace_file
 from a3c.tables import csv_bytes, table
+from a3c.trials.atari import atari_rows, entrants
 from a3c.trials.design import Design
 from a3c.trials.results import (
     Outcome,
-    atari_rows,
     grouped,
     read_outcomes,
     results_of,
@@ -31,12 +31,12 @@ _ON_THE_BEST = (
     '("best 5 of 50"), and it is optimistic: the scores that chose them are the scores reported.'
 )
 _ON_ATARI = (
-    "Over the Atari games: median, iqm and atari_5 are human-normalised, so random play is 0 and a human 100, and each "
-    "game's column is its raw mean.\nThe 95% intervals come from resampling each game's trials. Published results "
-    "follow the sweep's own; their budgets and protocols differ, and those from human starts are "
-    "normalised by random play and a human from such starts."
+    "Over the Atari games that have a score: median, iqm and atari_5 are human-normalised, so random play is 0 and a "
+    "human 100, and each game's row has raw means.\nThe 95% intervals come from resampling each game's trials, or the "
+    "games where each has one. Published results follow the sweep's own; their budgets and protocols differ, and those "
+    "from human starts are normalised by random play and a human from such starts."
 )
-FILES = ("trials.csv", "summary.csv", "atari.csv", "report.txt", "report.png")
+FILES = ("trials.csv", "summary.csv", "atari.csv", "report.txt", "report.png", "atari.png")
 
 
 class Report:
@@ -46,6 +46,7 @@ class Report:
         outcomes = read_outcomes(folder, design)
         self._tasks = grouped(outcomes, lambda outcome: outcome.task)
         self._atari = atari_rows(outcomes)
+        self._entrants = entrants(outcomes)
         self._has_scores = bool(scores_of(outcomes))
         self._can_draw = bool(importlib.util.find_spec("matplotlib"))
         self.is_complete = len(scores_of(outcomes)) == len(outcomes)
@@ -61,9 +62,11 @@ class Report:
         if self._atari:
             files["atari.csv"] = csv_bytes(self._atari)
         if self._has_scores and self._can_draw:
-            from a3c.trials.picture import draw
+            from a3c.trials.picture import draw, draw_games
 
             files["report.png"] = draw(self._tasks, self._design.drawn)
+            if self._atari:
+                files["atari.png"] = draw_games(*self._entrants)
         for name, content in files.items():
             replace_file(self._folder / name, content)
 
@@ -74,7 +77,7 @@ class Report:
             paragraphs += _task_paragraphs(outcomes)
         paragraphs.append(f"{_ON_INTERVALS}\n{_ON_THE_BEST}" if self._has_scores else _ON_INTERVALS)
         if self._atari:
-            paragraphs += [_ON_ATARI, _table(self._atari)]
+            paragraphs += [_ON_ATARI, *_atari_tables(self._atari, games=self._entrants[0][0].scores)]
         if self._has_scores and not self._can_draw:
             paragraphs.append("There is no report.png, since the extra `plot` is not installed.")
         return paragraphs
@@ -88,6 +91,13 @@ def _task_paragraphs(outcomes: Sequence[Outcome]) -> list[str]:
         best = best_tenth(results, lowest=by_cost)
         paragraphs.append(f"The best {len(best)} of {len(results)} average {score_text(float(np.mean(best)))}.")
     return paragraphs
+
+
+def _atari_tables(rows: Sequence[Row], games: Collection[str]) -> list[str]:
+    """The games get a table of their own, with a row for each, since there may be 57."""
+    summaries = [{name: value for name, value in row.items() if name not in games} for row in rows]
+    by_game = [{"game": game} | {f"{n}": row[game] for n, row in enumerate(rows, start=1)} for game in games]
+    return [_table([{"": n} | row for n, row in enumerate(summaries, start=1)]), _table(by_game)]
 
 
 def _table(rows: Sequence[Row]) -> str:

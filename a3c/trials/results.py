@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,10 +11,10 @@ import numpy as np
 from a3c.config import Settings
 from a3c.config.settings import TASK_VARIANTS
 from a3c.store.files import Row
-from a3c.trials.atari_scores import HUMAN_STARTS, atari_5, has_baselines, human_normalised, published
+from a3c.trials.atari_scores import has_baselines, human_normalised
 from a3c.trials.design import Design, Trial
 from a3c.trials.running import final_evaluation, last_progress, why_no_score
-from a3c.trials.statistics import bootstrap_interval, interquartile_mean, stratified_intervals
+from a3c.trials.statistics import bootstrap_interval, interquartile_mean
 from envs.atari.names import AtariProtocol, atari_protocol
 
 Key = TypeVar("Key")
@@ -120,7 +119,7 @@ def trial_rows(outcomes: Sequence[Outcome]) -> list[Row]:
         row["steps_taken" if "steps" in trial.varied else "steps"] = outcome.progress.get("steps")
         row["seconds"] = outcome.progress.get("seconds")
         rows.append(row | _normalised(outcome.game, outcome.score))
-    return _best_first(rows, measure, measure)
+    return best_first(rows, measure, measure)
 
 
 def summary_rows(outcomes: Sequence[Outcome]) -> list[Row]:
@@ -136,50 +135,14 @@ def summary_rows(outcomes: Sequence[Outcome]) -> list[Row]:
         if len(scores) > 1:
             row["low"], row["high"] = bootstrap_interval(scores)
         rows.append(row | _normalised(members[0].game, row["iqm"]))
-    return _best_first(rows, "iqm", outcomes[0].measure)
-
-
-def atari_rows(outcomes: Sequence[Outcome]) -> list[Row]:
-    """Human-normalised scores over all of the sweep's games: each method's, then those published for the same games."""
-    on_games = [outcome for outcome in outcomes if outcome.game]
-    games = sorted({str(outcome.game) for outcome in on_games})
-    if not games:
-        return []
-    ours = []
-    for (method, sticky), members in grouped(on_games, lambda outcome: (outcome.method, outcome.sticky)).items():
-        scores = {game: scores_of(member for member in members if member.game == game) for game in games}
-        ours.append(_across_games(method, "final weights; no-op starts" + "; sticky actions" * sticky, scores))
-    theirs = [
-        _across_games(agent, protocol, {game: [scores[game]] if game in scores else [] for game in games})
-        for agent, protocol, scores in published()
-    ]
-    return _best_first(ours, "iqm") + _best_first(theirs, "iqm")
-
-
-def _across_games(agent: str, protocol: str, scores: Mapping[str, list[float]]) -> Row:
-    """A row that lacks a game has no summary, since it could not be compared with the others."""
-    row: Row = {"agent": agent}
-    row |= dict.fromkeys(("median", "median_low", "median_high", "iqm", "iqm_low", "iqm_high", "atari_5"))
-    if all(scores.values()):
-        normalised = partial(human_normalised, human_starts=protocol == HUMAN_STARTS)
-        runs = {game: [normalised(game, score) for score in raw] for game, raw in scores.items()}
-        means = {game: float(np.mean(each)) for game, each in runs.items()}
-        row["median"] = float(np.median(list(means.values())))
-        row["iqm"] = float(interquartile_mean(np.concatenate(list(runs.values()))))
-        row["atari_5"] = atari_5(means)
-        if all(len(each) > 1 for each in runs.values()):
-            median, iqm = stratified_intervals(list(runs.values()))
-            row["median_low"], row["median_high"] = median
-            row["iqm_low"], row["iqm_high"] = iqm
-    row |= {game: float(np.mean(raw)) if raw else None for game, raw in scores.items()}
-    return row | {"protocol": protocol}
+    return best_first(rows, "iqm", outcomes[0].measure)
 
 
 def _normalised(game: str | None, score: float | None) -> Row:
     return {"human_normalised": None if score is None else human_normalised(game, score)} if game else {}
 
 
-def _best_first(rows: Iterable[Row], column: str, measure: str = "score") -> list[Row]:
+def best_first(rows: Iterable[Row], column: str, measure: str = "score") -> list[Row]:
     sign = 1 if measure == "cost" else -1
     return sorted(rows, key=lambda row: np.inf if row[column] is None else sign * row[column])
 

@@ -30,6 +30,12 @@ def stratified_intervals(tasks: Sequence[Sequence[float]]) -> tuple[tuple[float,
     return _middle(medians), _middle(interquartile_mean(np.concatenate(resampled, axis=1)))
 
 
+def intervals_over_tasks(scores: Sequence[float]) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The same two for one score on each task. They show how much the choice of tasks matters, and not the seed."""
+    resampled = np.random.default_rng(0).choice(scores, (RESAMPLES, len(scores)))
+    return _middle(np.median(resampled, axis=1)), _middle(interquartile_mean(resampled))
+
+
 def _middle(estimates: np.ndarray) -> tuple[float, float]:
     low, high = np.percentile(estimates, [2.5, 97.5])
     return float(low), float(high)
