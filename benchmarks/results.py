@@ -49,7 +49,7 @@ DOOM = (
 
 TABLES = {
     "breakout": [Row("Breakout")],
-    "breakout-16": [Row("Breakout", "--workers 16", seeds=1)],
+    "breakout-16": [Row("Breakout", "--workers 16")],
     "breakout-per-lane": [Row("Breakout", PER_LANE, seeds=2)],
     "pong": [Row("Pong", f"--target-score 18 --workers {workers}", scored=False) for workers in (2, 16)],
     "screening": [

@@ -77,7 +77,7 @@ def test_frozen_conv_biases_stay_while_the_other_weights_move_alike_on_both_engi
         run_here(tmp_path / name, engine=engine, lr=lr, **settings)
         weights[name] = torch.load(tmp_path / name / "latest.pt")["model"]
     still = {name for name, first in weights["first"].items() if torch.equal(first, weights["native"][name])}
-    assert still == {"background", "convs.0.bias", "convs.1.bias"}
+    assert still == {"background", "convs.0.bias", "convs.1.bias", "convs.2.bias"}
     torch.testing.assert_close(weights["native"], weights["torch"])
 
 
@@ -97,7 +97,8 @@ def test_a_mean_is_pulled_back_only_from_beyond_the_bounds_that_it_has():
 def test_gradients_that_are_15_updates_old_switch_few_relus_off(defended):
     """One worker stands for 16: it plays with the weights of 15 updates ago."""
     undefended = {"warmup_steps": 0, "freeze_conv_biases": False}
-    rig = Rig("native", env="Pong", envs_per_worker=2, **{} if defended else undefended)
+    without_norms = {"model": "paper", "layer_norm": False, "init": "he", "gae_lambda": 0.8, "value_weight": 0.25}
+    rig = Rig("native", env="Pong", envs_per_worker=2, **without_norms, **{} if defended else undefended)
     rig.learner = Learner(rig.engine, rig.optimizer, rig.config.max_grad_norm, together=True)
     copies = deque(maxlen=16)
     for update in range(100):

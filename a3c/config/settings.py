@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from envs import TaskSpec
     from envs.atari.names import AtariProtocol
 
-BuiltInModel = Literal["paper", "nature", "impala", "small", "mlp"]
+BuiltInModel = Literal["paper", "slim", "nature", "impala", "small", "mlp"]
 BUILT_IN_MODELS = get_args(BuiltInModel)
 Recipe = Literal[
     "auto", "fast", "pixels", "control", "continuous", "batch", "batch-continuous", "self-play", "team", "deepmind"
@@ -162,7 +162,7 @@ class Inputs(Declared, title="observations and rewards"):
 
 class Network(Declared, title="the network"):
     model: BuiltInModel | CodeName = option(
-        "paper", "paper, nature or impala for screens, small for grids, mlp for vectors, or module:factory")
+        "paper", "slim, paper, nature or impala for screens, small for grids, mlp for vectors, or module:factory")
     hidden: Widths | None = option(
         None, "the widths of the dense layers, such as 512,128", none="auto", needs=[needs.BUILT_IN_MODEL])
     lstm: bool = option(False, "put an LSTM after the dense layers", needs=[needs.BUILT_IN_MODEL])

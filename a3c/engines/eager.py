@@ -21,6 +21,7 @@ from a3c.engines.engine import (
 )
 from a3c.engines.tuning import steps_are_worth_keeping, tune_for_images
 from a3c.models.model import Model
+from a3c.models.network import kernel_order, torch_order
 from shared_optim.base import SharedOptimizer
 
 
@@ -164,6 +165,16 @@ class TorchEngine:
 
     def gradients(self, lane: int) -> list[Tensor | None]:
         return self._gradients[lane]
+
+    def matrix_gradients(self) -> dict[Tensor, np.ndarray]:
+        (gradients,) = self._gradients
+        matrices: dict[Tensor, np.ndarray] = {}
+        for index, (parameter, gradient) in enumerate(zip(self.local.parameters(), gradients, strict=True)):
+            if gradient is not None and gradient.dim() in (2, 4):
+                laid_out = kernel_order(gradient).contiguous()
+                gradients[index] = torch_order(laid_out)
+                matrices[parameter] = laid_out.numpy().reshape(-1, len(parameter))
+        return matrices
 
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
         if self.local.tracks_buffers and scales.all():

@@ -1,6 +1,6 @@
 """What both engines do."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -88,6 +88,12 @@ class Engine(Player, Protocol):
 
     def gradients(self, lane: int) -> Sequence[Tensor | None]:
         """Return a lane's gradient, dense and in the order of the parameters; None for a frozen or unused one."""
+
+    def matrix_gradients(self) -> Mapping[Tensor, np.ndarray]:
+        """Return the gradient, taken `together`, of each dense or convolutional weight, as [inputs, outputs].
+
+        These are views: `apply` takes what is written to them.
+        """
 
     def apply(self, optimizer: SharedOptimizer, scales: np.ndarray) -> None:
         """Step once per lane, on its gradient times its scale, then `pull`. A lane whose scale is 0 is left out."""

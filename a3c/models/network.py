@@ -47,6 +47,7 @@ class Architecture(NamedTuple):
 
 ARCHITECTURES = {
     "paper": Architecture([Convolution(16, 8, 4), Convolution(32, 4, 2)], [256]),
+    "slim": Architecture([Convolution(16, 8, 4), Convolution(32, 4, 2), Convolution(64, 3, 2)], [256]),
     "nature": Architecture([Convolution(32, 8, 4), Convolution(64, 4, 2), Convolution(64, 3, 1)], [512]),
     "impala": Architecture([Residual([16, 32, 32])], [256]),
     "small": Architecture([Convolution(16, 3, 1)], [128]),
@@ -64,7 +65,8 @@ class Tower(nn.Module):
     """One stack of layers. The LSTM is as wide as the layer below it, and its state is h, then c.
 
     With `layer_norm`, a norm stands before the ReLU of each layer. On an image it is over each position's channels
-    alone, so a position that has not changed still needs no computing.
+    alone, so a position that has not changed still needs no computing. The norms have no gains and no biases, which
+    many workers' stale gradients would make swing.
     """
 
     def __init__(
@@ -98,7 +100,8 @@ class Tower(nn.Module):
             self.hidden.append(nn.Linear(features, width))
             features = width
         normed = [*(convolution.channels for convolution in convolutions), *(hidden or widths)]
-        self.norms = nn.ModuleList(map(nn.LayerNorm, normed)) if layer_norm else None
+        norms = (nn.LayerNorm(width, elementwise_affine=False) for width in normed)
+        self.norms = nn.ModuleList(norms) if layer_norm else None
         self.lstm = nn.LSTMCell(features, features) if lstm else None
         self.head = nn.Linear(features, outputs)
 

@@ -31,7 +31,7 @@ _ADDED_IN_3 = {
     "opponent": "none",
 }
 _OPTIONS_ADDED_IN_3: dict[str, dict[str, Any]] = {
-    "a3c": {"action_floor": 0.0},
+    "a3c": {"action_floor": 0.0, "whiten_gradients": False},
     "impala": {"action_floor": 0.0},
     "one-step-q": {"update_per": "lane"},
     "sarsa": {"update_per": "lane"},

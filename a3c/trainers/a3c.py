@@ -2,12 +2,13 @@
 
 from typing import ClassVar, Literal
 
-from a3c.config import option
+from a3c.config import Need, option
 from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer
 from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
 from a3c.trainers.trainer import Defaults
 
+_SUMMED = Need("--update-per worker", lambda config: config.update_per == "worker")
 _GAMES = {
     "update_per": "worker",
     "optimizer": "adam",
@@ -26,10 +27,21 @@ class A3C(ActorCriticTrainer):
         update_per: Literal["lane", "worker"] = option(
             "lane", "lane makes an update from each lane's rollout, as the paper's threads do; worker sums its lanes"
         )
+        whiten_gradients: bool = option(
+            False, "shrink each layer's gradient along the few inputs that dominate it", needs=[_SUMMED]
+        )
 
     defaults: ClassVar[Defaults] = {
         "fast": {
             "steps": "5M",
+            "model": "slim",
+            "layer_norm": True,
+            "init": "uniform",
+            "whiten_gradients": True,
+            "gamma": 0.995,
+            "gae_lambda": 0.7,
+            "entropy_weight": 0.004,
+            "value_weight": 1,
             "least_lanes": 2,  # one would spend its time on moving the shared weights, and more make gradients staler
             "update_per": "worker",
             "max_grad_norm": 120,  # the sum of 8 lanes' gradients is about 3 times as long as one

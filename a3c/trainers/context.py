@@ -87,12 +87,13 @@ class LearnerContext:
     def make_learner(self, engine: Engine, optimizer: str = "model", *, together: bool = False) -> Learner:
         """Make what turns a loss into updates: one for each lane, or with `together` one for their sum."""
         shared = self.shared.optimizers[optimizer]
-        return Learner(
-            engine, shared, self.config.max_grad_norm, together=together, extra_loss=self._extra_loss(optimizer)
-        )
+        return Learner(engine, shared, self.config.max_grad_norm, together=together, **self._learning(optimizer))
 
-    def _extra_loss(self, optimizer: str) -> ExtraLoss | None:
-        return ExtraLoss(self.config) if self.config.extra_loss and optimizer == "model" else None
+    def _learning(self, optimizer: str) -> dict[str, Any]:
+        return {
+            "whiten": self.config.values().get("whiten_gradients", False),
+            "extra_loss": ExtraLoss(self.config) if self.config.extra_loss and optimizer == "model" else None,
+        }
 
 
 @dataclass(kw_only=True)
@@ -161,6 +162,6 @@ class Context(LearnerContext):
             self.config,
             self.trace_file,
             together=together,
-            extra_loss=self._extra_loss(optimizer),
+            **self._learning(optimizer),
         )
         return learner

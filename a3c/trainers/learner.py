@@ -15,6 +15,7 @@ from a3c.engines import Engine
 from a3c.engines.eager import TorchEngine
 from a3c.trainers.extra_loss import ExtraLoss, extra_counts
 from a3c.trainers.metrics import Counts
+from a3c.trainers.whitening import Whitener
 from shared_optim.base import SharedOptimizer
 
 LossFunction = Callable[[Tensor, Rollout], Loss]
@@ -44,12 +45,15 @@ class Learner:
         max_grad_norm: float | None,
         *,
         together: bool = False,
+        whiten: bool = False,
         extra_loss: ExtraLoss | None = None,
     ) -> None:
         self.engine = engine
         self.optimizer = optimizer
         self._max_norm = max_grad_norm or math.inf
         self._together = together
+        self._whiten = whiten and together  # the lanes' own gradients of a large layer are never built
+        self._whiteners: dict[Tensor, Whitener] = {}
         self._extra_loss = extra_loss
 
     def gradient(self, loss: LossFunction, rollout: Rollout) -> Gradient:
@@ -104,6 +108,8 @@ class Learner:
             counts["updates"] += 1
             counts["clipped"] += norm > self._max_norm
             counts["grad_norm"] += norm
+        if self._whiten and scales.all():
+            self._whiten_gradients(scales.item())
         self.optimizer.param_groups[0]["lr"] = lr
         self._update(gradient, scales)
 
@@ -117,6 +123,12 @@ class Learner:
         faults = gradient.rollout.faults
         source = next(iter(faults.values()), None) if self._together else faults.get(update)
         return source or (None if norm < LARGEST_NORM else gradient.culprit)
+
+    def _whiten_gradients(self, scale: float) -> None:
+        for parameter, gradient in self.engine.matrix_gradients().items():
+            if parameter not in self._whiteners:
+                self._whiteners[parameter] = Whitener(inputs=len(gradient))
+            self._whiteners[parameter].whiten(gradient, scale)
 
     def _update(self, gradient: Gradient, scales: np.ndarray) -> None:
         self.engine.apply(self.optimizer, scales)

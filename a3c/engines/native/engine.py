@@ -168,6 +168,13 @@ class NativeEngine:
             for parameter in self.local.parameters()
         ]
 
+    def matrix_gradients(self) -> dict[Tensor, np.ndarray]:
+        return {
+            parameter: trained.grads[0].reshape(-1, len(parameter))
+            for parameter, trained in self._network.trained.items()
+            if trained.operation.is_matrix(parameter)
+        }
+
     def _gradient_count(self) -> int:
         if not self._gradient_steps:  # the gradient of a dense layer's weights may exist only as the tapes of its pass
             raise ValueError("the engine holds no gradient: call backward after the last pass, and before this")

@@ -78,12 +78,12 @@ class Operation:
 
     def in_kernel_order(self, tensor: Tensor, like: Tensor) -> Tensor:
         """View a tensor that is shaped `like` one of the parameters with its axes in the order of the kernel's."""
-        return kernel_order(tensor) if self._is_matrix(like) else tensor
+        return kernel_order(tensor) if self.is_matrix(like) else tensor
 
     def in_torch_order(self, tensor: Tensor, like: Tensor) -> Tensor:
-        return torch_order(tensor) if self._is_matrix(like) else tensor
+        return torch_order(tensor) if self.is_matrix(like) else tensor
 
-    def _is_matrix(self, parameter: Tensor) -> bool:
+    def is_matrix(self, parameter: Tensor) -> bool:
         return parameter is self.weight and self.kind in ("conv", "dense")
 
 
