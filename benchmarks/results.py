@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,11 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from a3c.store.files import read_rows
-from a3c.trials.atari_scores import ATARI_5, atari_5, human_normalised
 from a3c.wording import score_text
 
 GAMES = 100
-ATARI_5_IDS = {game: game.title().replace("_", "") for game in ATARI_5}
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,7 @@ def rows_of(tasks: dict[str, str], *, seeds: int) -> list[Row]:
     return [Row(env, flags, seeds) for env, flags in tasks.items()]
 
 
-PER_LANE = "--update-per lane --max-grad-norm 40"
-SCREENED_CHANGES = ("", PER_LANE, "--warmup-steps 0 --no-freeze-conv-biases")
+SCREENED_CHANGES = ("", "--no-whiten-gradients", "--no-layer-norm", "--model paper")
 MINATAR = "--model small --steps 300k --eval-every 0"
 MINIGRID = "--observation-keys image --model small --steps 150k --eval-every 0"
 DOOM = (
@@ -50,14 +46,11 @@ DOOM = (
 TABLES = {
     "breakout": [Row("Breakout")],
     "breakout-16": [Row("Breakout", "--workers 16")],
-    "breakout-per-lane": [Row("Breakout", PER_LANE, seeds=2)],
-    "pong": [Row("Pong", f"--target-score 18 --workers {workers}", scored=False) for workers in (2, 16)],
+    "pong": [Row("Pong", "--target-score 18 --workers 2", scored=False)],
     "screening": [
-        Row(env, f"--steps 2M --eval-every 0 {change}", seeds=2, scored=False)
+        Row("Breakout", f"--steps 1M --workers 0 --envs-per-worker 8 --eval-every 0 {change}", seeds=1, scored=False)
         for change in SCREENED_CHANGES
-        for env in ("SpaceInvaders", "MsPacman", "Breakout", "Pong")
     ],
-    "atari-5": [Row(env, "--steps 10M", seeds=1) for env in ATARI_5_IDS.values()],
     "deepmind": [Row("Breakout", "--recipe deepmind --eval-every 0", seeds=1)],
     "held-out-continuous": rows_of(
         dict.fromkeys(("LunarLanderContinuous-v3", "Pusher-v5", "Swimmer-v5"), "--steps 300k"), seeds=1
@@ -117,16 +110,14 @@ def main() -> None:
             train(row, seed, folder)
     # Scoring waits until here, so that it takes no time from a run.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        scores = {row: [pool.submit(score, row, folder) for folder in folders[row]] for row in folders if row.scored}
-    medians = {row.env: statistics.median(each.result() for each in scores[row]) for row in scores}
+        scoring = [pool.submit(score, row, folder) for row in folders if row.scored for folder in folders[row]]
+    for each in scoring:
+        each.result()
 
     print(f"| flags | steps | seconds | core-minutes | last 100 in training | last weights, {GAMES} fresh games |")
     print("|---" * 6 + "|")
     for row in folders:
         print_row(row, folders[row])
-    if options.table == "atari-5":
-        normalised = {game: human_normalised(game, medians[env]) for game, env in ATARI_5_IDS.items()}
-        print(f"\nAtari-5: {atari_5(normalised):.1f}")
 
 
 if __name__ == "__main__":

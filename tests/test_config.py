@@ -226,11 +226,11 @@ def help_of(capsys, *words):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("", {"--steps": "5M", "--lr": "0.001", "--model": "slim"}),
+        ("", {"--steps": "3,500,000", "--lr": "0.0015", "--model": "slim"}),
         ("--env Pendulum-v1", {"--lr": "0.0004", "--model": "mlp", "--normalize-rewards": "on"}),
         ("--env CartPole-v1 --algorithm double-dqn", {"--steps": "1M", "--replay-size": "20,000"}),
         ("--recipe deepmind --lr bad --nope", {"--steps": "80M", "--lr": "0.0007"}),
-        ("--env nowhere:Task-v0", {"--steps": "5M"}),
+        ("--env nowhere:Task-v0", {"--steps": "3,500,000"}),
     ],
 )
 def test_help_shows_the_defaults_of_the_task_named_with_it(capsys, line, expected):

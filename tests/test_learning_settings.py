@@ -97,7 +97,7 @@ def test_a_mean_is_pulled_back_only_from_beyond_the_bounds_that_it_has():
 def test_gradients_that_are_15_updates_old_switch_few_relus_off(defended):
     """One worker stands for 16: it plays with the weights of 15 updates ago."""
     undefended = {"warmup_steps": 0, "freeze_conv_biases": False}
-    without_norms = {"model": "paper", "layer_norm": False, "init": "he", "gae_lambda": 0.8, "value_weight": 0.25}
+    without_norms = {"model": "paper", "layer_norm": False, "init": "he", "lr": 1e-3, "gae_lambda": 0.8}
     rig = Rig("native", env="Pong", envs_per_worker=2, **without_norms, **{} if defended else undefended)
     rig.learner = Learner(rig.engine, rig.optimizer, rig.config.max_grad_norm, together=True)
     copies = deque(maxlen=16)

@@ -33,15 +33,14 @@ class A3C(ActorCriticTrainer):
 
     defaults: ClassVar[Defaults] = {
         "fast": {
-            "steps": "5M",
+            "steps": "3.5M",
             "model": "slim",
             "layer_norm": True,
             "init": "uniform",
             "whiten_gradients": True,
+            "lr": 1.5e-3,
             "gamma": 0.995,
             "gae_lambda": 0.7,
-            "entropy_weight": 0.004,
-            "value_weight": 1,
             "least_lanes": 2,  # one would spend its time on moving the shared weights, and more make gradients staler
             "update_per": "worker",
             "max_grad_norm": 120,  # the sum of 8 lanes' gradients is about 3 times as long as one
