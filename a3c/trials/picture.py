@@ -39,6 +39,7 @@ def draw_games(ours: Sequence[Entrant], theirs: Sequence[Entrant]) -> bytes:
     games = sorted(first, key=lambda game: np.mean(first[game] or 0))
     figure = Figure(figsize=(9, 2.2 + 0.2 * len(games)), layout="constrained")
     axes = figure.subplots()
+    axes.set_xscale("symlog", linthresh=100)
     styles: list[dict[str, Any]]
     styles = [{"marker": "o", "zorder": 3, "color": "black" if len(ours) == 1 else None}] * len(ours)
     styles += [{"marker": marker, "markersize": 4, "alpha": 0.7} for marker, _ in zip(cycle("^v<>sDPX"), theirs)]
@@ -47,7 +48,6 @@ def draw_games(ours: Sequence[Entrant], theirs: Sequence[Entrant]) -> bytes:
         means = [np.mean(scores[game] or np.nan) for game in games]
         axes.plot(means, games, linestyle="none", label=as_label(entrant.name), **style)
     axes.axvline(100, color="grey", linewidth=1)
-    axes.set_xscale("symlog", linthresh=100)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set(xlabel="human-normalised score: linear up to a human's 100, then logarithmic", ylim=(-1, len(games)))
     axes.grid(axis="y", alpha=0.3)
