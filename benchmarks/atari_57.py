@@ -5,14 +5,13 @@ That folder is a sweep's, without checkpoints and with thinned logs. So any clon
 """
 
 import argparse
-import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import a3c
-from a3c.store.files import Row, read_rows, replace_file
+from a3c.store.files import Row, encode_rows, read_rows, replace_file
 from a3c.trials.design import FILE, Design, make_design
 from a3c.trials.process import train_command
 from a3c.trials.report import Report
@@ -38,12 +37,9 @@ def keep(run: Path, evaluation: Row, folder: Path) -> None:
     thinned = progress[:: -max(1, len(progress) // CURVE_POINTS)][::-1]
     folder.mkdir(exist_ok=True)
     shutil.copy(run / "config.toml", folder)
-    write_rows(folder / "progress.jsonl", [{key: row[key] for key in PROGRESS_KEYS if key in row} for row in thinned])
-    write_rows(folder / "evals.jsonl", [evaluation])  # last, since it marks the game as done
-
-
-def write_rows(file: Path, rows: list[Row]) -> None:
-    replace_file(file, "".join(json.dumps(row) + "\n" for row in rows).encode())
+    curve = ({key: row[key] for key in PROGRESS_KEYS if key in row} for row in thinned)
+    replace_file(folder / "progress.jsonl", encode_rows(curve))
+    replace_file(folder / "evals.jsonl", encode_rows([evaluation]))  # last, since it marks the game as done
 
 
 def main() -> None:
