@@ -1,12 +1,14 @@
 """The learning rate and the entropy weight follow the run, and the logs show the values that were used."""
 
 import math
+from dataclasses import replace
 
 import pytest
 from rig import record, run_here
 
 from a3c.store.files import read_rows
 from a3c.trainers import A3C
+from a3c.trainers.exploring import AdvantageSize
 from a3c.trainers.q_parts import Exploration
 from a3c.trainers.schedules import Position, lr_share, seconds_to_anneal
 
@@ -26,11 +28,11 @@ class Watched(A3C):
         return self.learner.apply(self.learner.gradient(self.algorithm.loss, rollout), USED[-1][1])
 
 
-def watched(folder, **settings):
+def watched(folder, trainer="Watched", **settings):
     """Return the entropy weight and the learning rate of each update, which takes 100 steps."""
     USED.clear()
     FLOORS.clear()
-    run_here(folder, env="CartPole-v1", algorithm=f"{__name__}:Watched", envs_per_worker=5, **settings)
+    run_here(folder, env="CartPole-v1", algorithm=f"{__name__}:{trainer}", envs_per_worker=5, **settings)
     last = list(read_rows(folder / "progress.jsonl"))[-1]["scalars"]
     assert (last["update/entropy_weight"], last["update/learning_rate"]) == pytest.approx(USED[-1], rel=1e-4)
     return list(zip(*USED, strict=True))
@@ -113,3 +115,42 @@ def test_the_first_epsilon_can_be_set():
     config = record(recipe="deepmind", algorithm="sarsa", initial_epsilon=0.3, final_epsilon=0.1, epsilon_steps=10)
     exploration = Exploration(config, range(1), all_lanes=1)
     assert [exploration.epsilons(steps)[0] for steps in (0, 5, 20)] == pytest.approx([0.3, 0.2, 0.1])
+
+
+def test_the_size_of_the_advantages_forgets_old_steps_and_is_never_zero():
+    size = AdvantageSize()
+    assert size.follow(squares=0, steps=0) is None
+    assert size.follow(squares=0.04 * 32_000, steps=32_000) == pytest.approx(math.hypot(0.2, 0.01))
+    old_share = 1 / (1 + math.e)  # as many steps again, with no advantage at all
+    assert size.follow(squares=0.04 * 32_000, steps=64_000) == pytest.approx(math.sqrt(0.04 * old_share + 0.01**2))
+    assert size.follow(squares=0.04 * 32_000, steps=6_400_000) == pytest.approx(0.01)
+
+
+class KnownAdvantages(Watched):
+    """It reports advantages of 0.24, and sets the entropy weight by itself."""
+
+    @classmethod
+    def make_algorithm(cls, config, spec):
+        return replace(super().make_algorithm(config, spec), entropy_weight=0.5)
+
+    def step(self):
+        return super().step() | {"value_loss": 100 * (0.24**2 - 0.01**2), "loss_steps": 100}
+
+
+@pytest.mark.parametrize(
+    ("named", "weights"),
+    [
+        ({"entropy_reference": 0.96}, [0.5, 0.125, 0.125, 0.125]),
+        ({"entropy_reference": 0.96, "final_entropy_weight": 0.1}, [0.5, 0.1, 0.075, 0.05]),
+        ({"entropy_reference": 0.1}, [0.5] * 4),
+    ],
+)
+def test_the_entropy_weight_shrinks_with_advantages_below_the_reference(tmp_path, named, weights):
+    used, _ = watched(tmp_path, trainer="KnownAdvantages", steps=400, **named)
+    assert used == pytest.approx(weights)
+
+
+def test_a_named_entropy_weight_is_used_as_it_is():
+    assert record(env="Pong").entropy_reference
+    config = record(env="Pong", entropy_weight=0.02)
+    assert (config.entropy_reference, config.final_entropy_weight) == (None, None)

@@ -30,12 +30,14 @@ _ADDED_IN_3 = {
     "layer_norm": False,
     "opponent": "none",
 }
+_ACTOR_CRITIC = {"action_floor": 0.0, "entropy_reference": "none"}
+_ASYNC_Q = {"update_per": "lane", "whiten_gradients": False}
 _OPTIONS_ADDED_IN_3: dict[str, dict[str, Any]] = {
-    "a3c": {"action_floor": 0.0, "whiten_gradients": False},
-    "impala": {"action_floor": 0.0},
-    "one-step-q": {"update_per": "lane"},
-    "sarsa": {"update_per": "lane"},
-    "n-step-q": {"update_per": "lane", "q_lambda": 1.0},
+    "a3c": _ACTOR_CRITIC | {"whiten_gradients": False},
+    "impala": _ACTOR_CRITIC,
+    "one-step-q": _ASYNC_Q,
+    "sarsa": _ASYNC_Q,
+    "n-step-q": _ASYNC_Q | {"q_lambda": 1.0},
 }
 _FOLLOWERS = {"entropy_weight": "final_entropy_weight", "actor_learners": "least_lanes"}  # see `yields_to`
 _BUILT_IN_MODELS = ("paper", "nature", "small", "mlp")

@@ -1,14 +1,13 @@
 """A3C (Mnih et al. 2016): every worker plays, takes a gradient, and updates the shared weights without a lock."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar
 
-from a3c.config import Need, option
 from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer
 from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
 from a3c.trainers.trainer import Defaults
+from a3c.trainers.update_options import UpdateOptions
 
-_SUMMED = Need("--update-per worker", lambda config: config.update_per == "worker")
 _GAMES = {
     "update_per": "worker",
     "optimizer": "adam",
@@ -23,13 +22,8 @@ _BATCH = {"steps": "10M", "least_lanes": 256, "update_per": "worker", "t_max": 8
 
 
 class A3C(ActorCriticTrainer):
-    class Options(ActorCriticOptions):
-        update_per: Literal["lane", "worker"] = option(
-            "lane", "lane makes an update from each lane's rollout, as the paper's threads do; worker sums its lanes"
-        )
-        whiten_gradients: bool = option(
-            False, "shrink each layer's gradient along the few inputs that dominate it", needs=[_SUMMED]
-        )
+    class Options(UpdateOptions, ActorCriticOptions):
+        pass
 
     defaults: ClassVar[Defaults] = {
         "fast": {
@@ -41,6 +35,8 @@ class A3C(ActorCriticTrainer):
             "lr": 1.5e-3,
             "gamma": 0.995,
             "gae_lambda": 0.7,
+            "entropy_reference": 0.25,
+            "final_entropy_weight": 0.002,
             "least_lanes": 2,  # one would spend its time on moving the shared weights, and more make gradients staler
             "update_per": "worker",
             "max_grad_norm": 120,  # the sum of 8 lanes' gradients is about 3 times as long as one

@@ -1,7 +1,6 @@
 """What the actor-critic methods have in common: the options of their loss, their policy and their entropy schedule."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import ClassVar
 
 from a3c.algorithms import ActorCritic
@@ -12,13 +11,13 @@ from a3c.models.model import Model
 from a3c.models.network import Network
 from a3c.models.normalisers import Normalisers
 from a3c.tasks.sample import Sample
-from a3c.trainers import parts, schedules
-from a3c.trainers.context import Context, LearnerContext
+from a3c.trainers import parts
+from a3c.trainers.context import Context
+from a3c.trainers.exploring import ExplorationSchedule
 from a3c.trainers.metrics import ExplainedVariance, Mean, Metric
 from a3c.trainers.trainer import Defaults, Trainer
 from envs import TaskSpec
 
-_FLOOR_SHARE = 0.25  # of the run
 _SCHEDULE = Need("--final-entropy-weight", lambda config: config.final_entropy_weight is not None)
 
 
@@ -34,6 +33,9 @@ class ActorCriticOptions(Settings):
     entropy_steps: int | None = option(
         None, "the steps after which the weight reaches its final value; auto takes the whole run",
         within="[1, 1e15]", none="auto", needs=[_SCHEDULE])
+    entropy_reference: float | None = option(
+        None, "shrink the entropy bonus in proportion while the advantages' root mean square is below this",
+        within="(0, 1e6]", yields_to=("entropy_weight", None))
     action_floor: float = option(
         0, "try each action this share as often as random play would; it falls to 0 in the run's first quarter",
         within="[0, 1]", needs=[DISCRETE_ACTIONS])
@@ -84,9 +86,10 @@ class ActorCriticTrainer(Trainer):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.algorithm = self.make_algorithm(context.config, context.spec)
+        self._exploration = ExplorationSchedule(context)
 
     def follow_schedules(self) -> None:
-        self.algorithm = with_schedules(self.algorithm, self.context)
+        self.algorithm = self._exploration.applied(self.algorithm)
 
     @classmethod
     def make_algorithm(cls, config: ActorCriticOptions, spec: TaskSpec) -> ActorCritic:
@@ -113,19 +116,6 @@ def make_policy(config: ActorCriticOptions, spec: TaskSpec) -> Distribution:
         gaussian = Gaussian(controls=spec.controls, min_std=config.min_std, max_std=config.max_std, bounds=spec.bounds)
         return Mixed(MultiCategorical(spec.choices), gaussian) if spec.choices else gaussian
     return MultiCategorical(spec.choices) if len(spec.choices) > 1 else Categorical(spec.choices[0])
-
-
-def with_schedules(algorithm: ActorCritic, context: LearnerContext) -> ActorCritic:
-    config = context.config
-    if config.final_entropy_weight is not None:
-        ends = {"first": config.entropy_weight, "last": config.final_entropy_weight}
-        weight = schedules.linear(config, context.clock.position(), **ends, steps=config.entropy_steps)
-        if weight != algorithm.entropy_weight:
-            algorithm = replace(algorithm, entropy_weight=weight)
-    if algorithm.action_floor:
-        done = schedules.linear(config, context.clock.position(), first=0, last=1 / _FLOOR_SHARE)
-        algorithm = replace(algorithm, action_floor=config.action_floor * max(0.0, 1 - done))
-    return algorithm
 
 
 def _value_bias(config: ActorCriticOptions, sample: Sample) -> float:

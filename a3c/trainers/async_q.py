@@ -5,7 +5,7 @@ of a target network.
 """
 
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
 from a3c.trainers.q_parts import Exploration, QOptions, QTrainer, TargetNetwork
 from a3c.trainers.trainer import Defaults
+from a3c.trainers.update_options import UpdateOptions
 from envs import TaskSpec
 
 _PQN = {
@@ -32,8 +33,8 @@ _BATCH = {"steps": "10M", "least_lanes": 256, "update_per": "worker", "epsilon_s
 
 
 class OneStepQ(QTrainer):
-    class Options(QOptions):
-        update_per: Literal["lane", "worker"] = option("lane", "make an update from each lane, or from a worker's sum")
+    class Options(UpdateOptions, QOptions):
+        pass
 
     rule = "one-step-q"
     defaults: ClassVar[Defaults] = {"batch": _BATCH | {"target_every": 5000}}

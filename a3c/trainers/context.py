@@ -56,6 +56,9 @@ class Clock(Protocol):
     def updates(self) -> int:
         """Return the updates of all workers in this launch."""
 
+    def totals(self) -> dict[str, float]:
+        """Return the sums of what all workers' steps have counted in this launch."""
+
 
 @dataclass(kw_only=True)
 class LearnerContext:

@@ -16,8 +16,9 @@ from a3c.models.model import Model
 from a3c.rollouts.channel import SLOTS, Channels, record_type
 from a3c.rollouts.receiver import Receiver
 from a3c.rollouts.sender import Sender
-from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer, with_schedules
+from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer
 from a3c.trainers.context import Context, LearnerContext, SharedState
+from a3c.trainers.exploring import ExplorationSchedule
 from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.trainer import CentralLearnerOptions, Defaults, Memory
 from envs import TaskSpec
@@ -33,6 +34,7 @@ class ImpalaLearner:
         algorithm = config.trainer.make_algorithm(config, context.spec)
         assert isinstance(algorithm, Impala)
         self.algorithm = algorithm
+        self.exploration = ExplorationSchedule(context)
         self.engine = context.make_batch_engine(config.batch_size)
         self.learner = context.make_learner(self.engine, together=True)
         self.receiver = Receiver(
@@ -63,7 +65,7 @@ class ImpalaLearner:
             valid=None if batch.valid.all() else batch.valid,
             masks=batch.outputs[..., :-1] != -np.inf if self.context.spec.masked else None,
         )
-        gradient = self.learner.gradient(with_schedules(self.algorithm, self.context).loss, rollout)
+        gradient = self.learner.gradient(self.exploration.applied(self.algorithm).loss, rollout)
         counts |= self.learner.apply(gradient, self.context.learning_rate())
         return counts | {"lag": updates - batch.versions.mean(), "update_seconds": perf_counter() - began}
 

@@ -14,6 +14,7 @@ from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrain
 from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.trainer import Defaults
+from a3c.trainers.update_options import WHITENING
 from envs import TaskSpec
 
 # The loss is a sum, so a clip of 0.5 on the mean of 128 steps is 64 here.
@@ -48,6 +49,7 @@ class PPO(ActorCriticTrainer):
             0.2, "how far from 1 an action's ratio of probabilities earns a gain", within="(0, 10]"
         )
         normalize_advantages: bool = option(True, "centre the advantages, and divide them by their running deviation")
+        whiten_gradients: bool = option(False, WHITENING)
 
     defaults: ClassVar[Defaults] = {
         "all": {

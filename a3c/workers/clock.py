@@ -20,3 +20,6 @@ class SharedClock:
 
     def updates(self) -> int:
         return self.counters.total("updates")
+
+    def totals(self) -> dict[str, float]:
+        return self.counters.totals()
