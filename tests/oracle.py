@@ -49,7 +49,7 @@ class Oracle:
             c = f.sigmoid() * c + i.sigmoid() * g.tanh()
             x = o.sigmoid() * c.tanh()
             memory[prefix] = x, c
-        return w["head.weight"] @ x + w["head.bias"]
+        return self.config.head_scale * (w["head.weight"] @ x + w["head.bias"])
 
     def log_prob_and_entropy(self, outputs, action):
         action = torch.tensor(action).flatten()

@@ -28,13 +28,15 @@ def test_the_gpu_gives_the_cpus_outputs(settings):
 
 
 def test_only_the_evaluator_touches_the_gpu_and_it_falls_back_to_the_cpu(tmp_path):
-    def uses_gpu(process):
-        return any(mapping.path.startswith("/dev/nvidia") for mapping in process.memory_maps())
+    def maps(process, device):
+        return any(mapping.path.startswith(device) for mapping in process.memory_maps())
 
     with Live(tmp_path, "--env faulty:Faulty-v0 --eval-every 0.1 --eval-device auto --eval-cpu-share 1") as run:
         run.wait_to_say("evaluation at")
         *_, evaluator = run.children()
-        assert [process for process in (run.parent(), *run.family()) if uses_gpu(process)] == [evaluator]
+        assert [process for process in run.family() if maps(process, "/dev/nvidia")] == [evaluator]
+        # The supervisor checks the kernels against autograd, which loads the driver but takes no memory on the GPU.
+        assert [maps(process, "/dev/nvidia-uvm") for process in (run.parent(), evaluator)] == [False, True]
         run.order(evaluator, "fill the GPU")
         run.wait_to_say("OutOfMemoryError")
         run.wait_to_say("episodes at a time on cpu")

@@ -167,6 +167,9 @@ class Network(Declared, title="the network"):
         None, "the widths of the dense layers, such as 512,128", none="auto", needs=[needs.BUILT_IN_MODEL])
     lstm: bool = option(False, "put an LSTM after the dense layers", needs=[needs.BUILT_IN_MODEL])
     layer_norm: bool = option(False, "put a layer norm before each hidden ReLU", needs=[needs.BUILT_IN_MODEL])
+    head_scale: float = option(
+        1, "multiply the last layer's outputs by this, so that its steps move them less",
+        within="[0.001, 1000]", needs=[needs.BUILT_IN_MODEL])
     init: Literal["uniform", "he"] = option(
         "uniform", "the first weights: uniform (within plus or minus 1/sqrt(fan_in)) or he",
         needs=[needs.BUILT_IN_MODEL])

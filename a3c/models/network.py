@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -67,6 +67,10 @@ class Tower(nn.Module):
     With `layer_norm`, a norm stands before the ReLU of each layer. On an image it is over each position's channels
     alone, so a position that has not changed still needs no computing. The norms have no gains and no biases, which
     many workers' stale gradients would make swing.
+
+    RMSProp moves each of the head's weights about as far in a step, whatever the size of the rewards. Where those are
+    rare, the outputs then jitter by more than the advantages, and the layers below learn to quiet them by ignoring the
+    observation. A `head_scale` below 1 prevents that.
     """
 
     def __init__(
@@ -78,6 +82,7 @@ class Tower(nn.Module):
         hidden: Sequence[int] | None,
         lstm: bool,
         layer_norm: bool,
+        head_scale: float,
     ) -> None:
         super().__init__()
         convolutions, widths = ARCHITECTURES[architecture]
@@ -104,6 +109,7 @@ class Tower(nn.Module):
         self.norms = nn.ModuleList(norms) if layer_norm else None
         self.lstm = nn.LSTMCell(features, features) if lstm else None
         self.head = nn.Linear(features, outputs)
+        self.head_scale = head_scale
 
         for weight, *_ in self.affine_maps():  # shapes stay torch's, while memory takes the kernels' order
             weight.data = torch_order(kernel_order(weight.data).contiguous())
@@ -134,7 +140,8 @@ class Tower(nn.Module):
         if self.lstm:
             features, cell = self.lstm(features, state.chunk(2, dim=1))
             state = torch.cat([features, cell], dim=1)
-        return self.head(features), state
+        outputs = self.head(features)
+        return outputs if self.head_scale == 1 else outputs * self.head_scale, state
 
 
 class Network(Tower, Model):
@@ -149,16 +156,16 @@ class Network(Tower, Model):
         hidden: Sequence[int] | None = None,
         lstm: bool = False,
         layer_norm: bool = False,
+        head_scale: float = 1.0,
         with_value: bool = True,  # a Q network has none
         separate_critic: bool = False,
         pixel_scale: float | None = None,  # None for inputs that are floats
         with_background: bool = False,
     ) -> None:
         outputs = policy_size + 1 if with_value and not separate_critic else policy_size
-        super().__init__(architecture, input_shape, outputs, hidden=hidden, lstm=lstm, layer_norm=layer_norm)
-        self.critic = None
-        if separate_critic:
-            self.critic = Tower(architecture, input_shape, 1, hidden=hidden, lstm=lstm, layer_norm=layer_norm)
+        layers: dict[str, Any] = {"hidden": hidden, "lstm": lstm, "layer_norm": layer_norm, "head_scale": head_scale}
+        super().__init__(architecture, input_shape, outputs, **layers)
+        self.critic = Tower(architecture, input_shape, 1, **layers) if separate_critic else None
         self.state_size = sum(2 * tower.lstm.hidden_size for tower in self.towers() if tower.lstm)
         self.set_input_stage(input_shape, pixel_scale, with_background)
 

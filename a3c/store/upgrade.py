@@ -28,6 +28,7 @@ _ADDED_IN_3 = {
     "inputs_by_name": False,
     "cut_rare_rewards": True,
     "layer_norm": False,
+    "head_scale": 1.0,
     "opponent": "none",
 }
 _ACTOR_CRITIC = {"action_floor": 0.0, "entropy_reference": "none"}

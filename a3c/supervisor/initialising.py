@@ -19,6 +19,7 @@ from a3c.trainers.registry import TRAINERS
 from a3c.wording import flag
 from envs import TaskSpec
 
+_SHAPE_THE_LAYERS = {"layer_norm": "features", "head_scale": "outputs"}
 _SHAPE_THE_INPUT = ("pixel_scale", "subtract_background", "normalize_observations")
 _SAMPLES_ON_ANOTHER_TASK = 1000  # what the old statistics then count for, so that the new task's soon prevail
 
@@ -39,8 +40,8 @@ def with_agents_network(config: Settings, spec: TaskSpec) -> Settings:
         return config
     if "model" in config.named and config.model != model:
         return config
-    layer_norm = config.layer_norm if "layer_norm" in config.named else saved.settings["layer_norm"]
-    return replace(config, model=model, layer_norm=layer_norm, grids=model == "small")
+    theirs = {name: saved.settings[name] for name in _SHAPE_THE_LAYERS if name not in config.named}
+    return replace(config, model=model, grids=model == "small", **theirs)
 
 
 def initialise_from(config: Settings, spec: TaskSpec, model: Model, normalisers: Normalisers) -> Taken:
@@ -85,8 +86,9 @@ def initialise_from(config: Settings, spec: TaskSpec, model: Model, normalisers:
         applies = saved.task.dtype == spec.dtype and (name == "normalize_observations") != (spec.dtype == "uint8")
         if applies and before[name] != now[name]:
             warnings.append(f"{file} was trained with {flag(name)} {before[name]}, so its inputs differed")
-    if isinstance(model, Network) and before["layer_norm"] != config.layer_norm:
-        warnings.append(f"{file} was trained with --layer-norm {before['layer_norm']}, so its features differed")
+    for name, what in _SHAPE_THE_LAYERS.items():
+        if isinstance(model, Network) and before[name] != now[name]:
+            warnings.append(f"{file} was trained with {flag(name)} {before[name]}, so its {what} differed")
     if saved.task == spec and (mismatch := spec.mismatch(saved.task)):
         warnings.append(f"{file} will misread its inputs at first: {mismatch}")
     same_use = saved.task == spec and saved.settings["algorithm"] == config.algorithm

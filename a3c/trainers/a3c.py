@@ -30,6 +30,8 @@ class A3C(ActorCriticTrainer):
             "steps": "3.5M",
             "model": "slim",
             "layer_norm": True,
+            "head_scale": 0.3,
+            "rmsprop_eps": 1e-4,  # the head's scale shrinks every gradient's square about tenfold
             "init": "uniform",
             "whiten_gradients": True,
             "lr": 1.5e-3,

@@ -107,7 +107,7 @@ class ActorCriticTrainer(Trainer):
         size = cls.make_algorithm(config, sample.spec).policy_size
         model = parts.make_model(config, sample, normalisers, size, with_value=True, apart=config.separate_critic)
         if isinstance(model, Network):
-            model.towers()[-1].head.bias.data[-1] += _value_bias(config, sample)
+            model.towers()[-1].head.bias.data[-1] += _value_bias(config, sample) / model.head_scale
         return model
 
 

@@ -102,6 +102,7 @@ def make_model(
                 hidden=config.hidden,
                 lstm=config.lstm,
                 layer_norm=config.layer_norm,
+                head_scale=config.head_scale,
                 with_value=with_value,
                 separate_critic=apart,
                 pixel_scale=pixel_scale,

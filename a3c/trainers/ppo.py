@@ -81,7 +81,10 @@ class PPO(ActorCriticTrainer):
             "batch_size": 128,
             "lr": 3e-4,
             "entropy_weight": 0,
-            "min_std": 0.05,
+            "layer_norm": True,
+            "whiten_gradients": True,
+            "reward_memory": 100_000,
+            "min_std": 0.2,  # ten epochs would shrink the noise to nothing before a good gait is found
             "max_std": 0.8,
         },
         "batch": _BATCH | _TEXTBOOK | {"t_max": 16, "batch_size": 1024, "lr": 2e-3, "gamma": 0.99},
