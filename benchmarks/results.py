@@ -67,6 +67,9 @@ TABLES = {
     "held-out-pixels": rows_of(
         {"minatar.gym:MinAtar/Asterix-v1": MINATAR, "minigrid:MiniGrid-LavaGapS6-v0": MINIGRID}, seeds=2
     ),
+    "mujoco-ppo": rows_of(
+        dict.fromkeys(("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"), "--algorithm ppo --workers 0"), seeds=1
+    ),
     "mujoco": [Row(env, "--time-budget 3m") for env in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")],
 }
 

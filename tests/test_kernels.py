@@ -63,7 +63,9 @@ def test_any_list_of_operations_equals_float64(seed):
 @pytest.mark.usefixtures("each_instruction_set")
 @pytest.mark.parametrize(("architecture", "side"), [("impala", 19), ("nature", 44), ("paper", 84)])
 def test_the_built_in_networks_with_layer_norms_equal_float64(architecture, side):
-    network = Network(architecture, (side, side, 4), 3, lstm=side < 20, layer_norm=True, head_scale=0.3, pixel_scale=2.0)
+    network = Network(
+        architecture, (side, side, 4), 3, lstm=side < 20, layer_norm=True, head_scale=0.3, pixel_scale=2.0
+    )
     network.initialise("uniform", seed=0)
     assert_equals_float64(network, np.random.default_rng(0), steps=9)
 

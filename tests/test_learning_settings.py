@@ -1,7 +1,5 @@
 """What the settings that the recipes are tuned with do, each against arithmetic."""
 
-import copy
-from collections import deque
 
 import numpy as np
 import pytest
@@ -13,8 +11,6 @@ import a3c
 from a3c import Config
 from a3c.algorithms.distributions import Gaussian
 from a3c.models.normalisers import Moments, Normalisers
-from a3c.trainers.learner import Learner
-from a3c.trainers.schedules import Position, lr_share
 from envs.actions import Actions
 
 
@@ -90,25 +86,6 @@ def test_a_mean_is_pulled_back_only_from_beyond_the_bounds_that_it_has():
     excess = policy.square_excess(outputs)
     assert excess.item() == 1**2 + 2**2 + 3**2
     assert torch.autograd.grad(excess, outputs)[0].tolist() == [0, -2, 0, -4, 6, 0, *[0] * 6]
-
-
-@pytest.mark.parametrize("defended", [True, False])
-@pytest.mark.slow
-def test_gradients_that_are_15_updates_old_switch_few_relus_off(defended):
-    """One worker stands for 16: it plays with the weights of 15 updates ago."""
-    undefended = {"warmup_steps": 0, "freeze_conv_biases": False}
-    without_norms = {"model": "paper", "layer_norm": False, "init": "he", "lr": 1e-3, "gae_lambda": 0.8}
-    rig = Rig("native", env="Pong", envs_per_worker=2, **without_norms, **{} if defended else undefended)
-    rig.learner = Learner(rig.engine, rig.optimizer, rig.config.max_grad_norm, together=True)
-    copies = deque(maxlen=16)
-    for update in range(100):
-        copies.append(copy.deepcopy(rig.model.state_dict()))
-        rig.engine.local.load_state_dict(copies[0])
-        rollout = rig.collect()
-        rig.learn(rollout, rig.config.lr * lr_share(rig.config, Position(update * 160)))
-    screens = torch.from_numpy(rollout.observations).flatten(0, 1)
-    share_alive = rig.model.encode(screens).any(dim=0).float().mean()
-    assert (share_alive > 0.9) == defended
 
 
 @pytest.mark.parametrize("recipe", ["pixels", "fast", "control", "continuous"])

@@ -1,0 +1,44 @@
+"""The Atari recipe's defences against the old gradients of many workers, each with a control that lacks it."""
+
+import copy
+from collections import deque
+
+import numpy as np
+import pytest
+import torch
+from rig import Rig
+
+from a3c.trainers.learner import Learner
+from a3c.trainers.schedules import Position, lr_share
+
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("defended", [True, False])]
+
+
+def features_after(updates, *, warmup_stride=40, whiten=False, **settings):
+    """One worker stands for 16: it plays with the weights of 15 updates ago. Return features of the run's screens."""
+    rig = Rig("native", envs_per_worker=2, **settings)
+    rig.learner = Learner(rig.engine, rig.optimizer, rig.config.max_grad_norm, together=True, whiten=whiten)
+    copies, screens = deque(maxlen=16), []
+    for update in range(updates):
+        copies.append(copy.deepcopy(rig.model.state_dict()))
+        rig.engine.local.load_state_dict(copies[0])
+        rollout = rig.collect()
+        screens.append(rollout.observations[-1].copy())
+        rig.learn(rollout, rig.config.lr * lr_share(rig.config, Position(update * warmup_stride)))
+    return rig.model.encode(torch.from_numpy(np.concatenate(screens[:: updates // 100]))).detach()
+
+
+def test_few_relus_are_switched_off(defended):
+    undefended = {"warmup_steps": 0, "freeze_conv_biases": False}
+    without_norms = {"model": "paper", "layer_norm": False, "init": "he", "lr": 1e-3, "gae_lambda": 0.8}
+    without_norms |= {"head_scale": 1, "rmsprop_eps": 1e-3}
+    features = features_after(100, warmup_stride=160, env="Pong", **without_norms, **{} if defended else undefended)
+    assert (features.any(dim=0).float().mean() > 0.9) == defended
+
+
+def test_the_features_still_follow_the_screen_where_rewards_are_rare(defended):
+    undefended = {"head_scale": 1, "rmsprop_eps": 1e-3}
+    features = features_after(1500, whiten=True, env="Robotank", **{} if defended else undefended)
+    share_that_varies = features.var(dim=0).mean() / features.square().mean()
+    print(share_that_varies)
+    assert (share_that_varies > 0.02) == defended
