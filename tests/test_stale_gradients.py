@@ -11,7 +11,7 @@ from rig import Rig
 from a3c.trainers.learner import Learner
 from a3c.trainers.schedules import Position, lr_share
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("defended", [True, False])]
+pytestmark = pytest.mark.slow
 
 
 def features_after(updates, *, warmup_stride=40, whiten=False, **settings):
@@ -28,6 +28,7 @@ def features_after(updates, *, warmup_stride=40, whiten=False, **settings):
     return rig.model.encode(torch.from_numpy(np.concatenate(screens[:: updates // 100]))).detach()
 
 
+@pytest.mark.parametrize("defended", [True, False])
 def test_few_relus_are_switched_off(defended):
     undefended = {"warmup_steps": 0, "freeze_conv_biases": False}
     without_norms = {"model": "paper", "layer_norm": False, "init": "he", "lr": 1e-3, "gae_lambda": 0.8}
@@ -36,9 +37,9 @@ def test_few_relus_are_switched_off(defended):
     assert (features.any(dim=0).float().mean() > 0.9) == defended
 
 
-def test_the_features_still_follow_the_screen_where_rewards_are_rare(defended):
-    undefended = {"head_scale": 1, "rmsprop_eps": 1e-3}
-    features = features_after(1500, whiten=True, env="Robotank", **{} if defended else undefended)
-    share_that_varies = features.var(dim=0).mean() / features.square().mean()
-    print(share_that_varies)
-    assert (share_that_varies > 0.02) == defended
+def test_more_of_the_features_follow_the_screen_with_a_scaled_head_where_rewards_are_rare():
+    def share_that_varies(**settings):
+        features = features_after(1000, whiten=True, env="Robotank", **settings)
+        return features.var(dim=0).mean() / features.square().mean()
+
+    assert share_that_varies() > 1.5 * share_that_varies(head_scale=1, rmsprop_eps=1e-3)
