@@ -18,7 +18,7 @@ from a3c.trials.report import Report
 from a3c.trials.running import final_evaluation
 
 RECORD = Path(__file__).resolve().parent.parent / "docs" / "atari-57"
-SETTINGS = {"steps": "10M"}
+SETTINGS = {"steps": "10M", "workers": 2}
 CURVE_POINTS = 40
 PROGRESS_KEYS = ("steps", "seconds", "cpu_seconds", "score", "stopped")
 

@@ -35,6 +35,9 @@ def rows_of(tasks: dict[str, str], *, seeds: int) -> list[Row]:
     return [Row(env, flags, seeds) for env, flags in tasks.items()]
 
 
+SCREENED = (
+    "--steps 1M --workers 0 --envs-per-worker 8 --eval-every 0 --head-scale 1 --rmsprop-eps 1e-3 --entropy-weight 0.01"
+)
 SCREENED_CHANGES = ("", "--no-whiten-gradients", "--no-layer-norm", "--model paper")
 MINATAR = "--model small --steps 300k --eval-every 0"
 MINIGRID = "--observation-keys image --model small --steps 150k --eval-every 0"
@@ -47,10 +50,7 @@ TABLES = {
     "breakout": [Row("Breakout")],
     "breakout-16": [Row("Breakout", "--workers 16")],
     "pong": [Row("Pong", "--target-score 18 --workers 2", scored=False)],
-    "screening": [
-        Row("Breakout", f"--steps 1M --workers 0 --envs-per-worker 8 --eval-every 0 {change}", seeds=1, scored=False)
-        for change in SCREENED_CHANGES
-    ],
+    "screening": [Row("Breakout", f"{SCREENED} {change}", seeds=1, scored=False) for change in SCREENED_CHANGES],
     "deepmind": [Row("Breakout", "--recipe deepmind --eval-every 0", seeds=1)],
     "held-out-continuous": rows_of(
         dict.fromkeys(("LunarLanderContinuous-v3", "Pusher-v5", "Swimmer-v5"), "--steps 300k"), seeds=1
