@@ -13,7 +13,7 @@ from rig import run_here
 import a3c
 from a3c.algorithms.distributions import Categorical, MultiCategorical
 from a3c.algorithms.floor import shortfall
-from a3c.trainers import actor_critic_parts
+from a3c.trainers import exploring
 from envs.operations import Inventory, Scheduling, Trading
 
 
@@ -54,7 +54,7 @@ class Lever(gymnasium.Env):
 @pytest.mark.parametrize("algorithm", ["a3c", "ppo"])
 @pytest.mark.parametrize("floor", [0, 0.6])
 def test_a_punished_action_stays_at_the_floor(tmp_path, monkeypatch, algorithm, floor):
-    monkeypatch.setattr(actor_critic_parts, "_FLOOR_SHARE", 1e9)
+    monkeypatch.setattr(exploring, "_FLOOR_SHARE", 1e9)
     run_here(tmp_path, env_fn=Lever, algorithm=algorithm, action_floor=floor, steps=16_000, lr=1e-2, value_bias=-1)
     chance = a3c.load(tmp_path, env_fn=Lever).predict([0]).distribution.probs[0, 1]
     assert chance == pytest.approx(floor / 2, abs=0.1)

@@ -1,6 +1,5 @@
 """What the settings that the recipes are tuned with do, each against arithmetic."""
 
-
 import numpy as np
 import pytest
 import torch

@@ -106,10 +106,12 @@ def test_an_update_that_is_dropped_leaves_no_trace():
     assert all(parameter.isfinite().all() for parameter in rig.model.parameters())
 
 
-def test_the_setting_reaches_the_learner(tmp_path):
+@pytest.mark.parametrize("algorithm", ["a3c", "ppo", "n-step-q"])
+def test_the_setting_reaches_the_learner(tmp_path, algorithm):
+    summed = {} if algorithm == "ppo" else {"update_per": "worker"}
     heads = []
     for name, whiten in (("on", True), ("again", True), ("off", False)):
-        run_here(tmp_path / name, env="CartPole-v1", update_per="worker", whiten_gradients=whiten, steps=2000)
+        run_here(tmp_path / name, env="CartPole-v1", algorithm=algorithm, whiten_gradients=whiten, steps=2000, **summed)
         heads.append(torch.load(tmp_path / name / "latest.pt")["model"]["head.weight"])
     assert torch.equal(heads[0], heads[1])
     assert not torch.allclose(heads[0], heads[2])
