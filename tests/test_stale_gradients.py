@@ -14,8 +14,11 @@ from a3c.trainers.schedules import Position, lr_share
 pytestmark = pytest.mark.slow
 
 
-def features_after(updates, *, warmup_stride=40, whiten=False, **settings):
-    """One worker stands for 16: it plays with the weights of 15 updates ago. Return features of the run's screens."""
+def train_late(updates, *, warmup_stride=40, whiten=False, **settings):
+    """One worker stands for 16: it plays with the weights of 15 updates ago.
+
+    Return the model, the screens of its last rollout, and those on which each rollout ended.
+    """
     rig = Rig("native", envs_per_worker=2, **settings)
     rig.learner = Learner(rig.engine, rig.optimizer, rig.config.max_grad_norm, together=True, whiten=whiten)
     copies, screens = deque(maxlen=16), []
@@ -25,7 +28,7 @@ def features_after(updates, *, warmup_stride=40, whiten=False, **settings):
         rollout = rig.collect()
         screens.append(rollout.observations[-1].copy())
         rig.learn(rollout, rig.config.lr * lr_share(rig.config, Position(update * warmup_stride)))
-    return rig.model.encode(torch.from_numpy(np.concatenate(screens[:: updates // 100]))).detach()
+    return rig.model, torch.from_numpy(rollout.observations).flatten(0, 1), screens
 
 
 @pytest.mark.parametrize("defended", [True, False])
@@ -33,13 +36,16 @@ def test_few_relus_are_switched_off(defended):
     undefended = {"warmup_steps": 0, "freeze_conv_biases": False}
     without_norms = {"model": "paper", "layer_norm": False, "init": "he", "lr": 1e-3, "gae_lambda": 0.8}
     without_norms |= {"head_scale": 1, "rmsprop_eps": 1e-3}
-    features = features_after(100, warmup_stride=160, env="Pong", **without_norms, **{} if defended else undefended)
-    assert (features.any(dim=0).float().mean() > 0.9) == defended
+    settings = without_norms | ({} if defended else undefended)
+    model, last_screens, _ = train_late(100, warmup_stride=160, env="Pong", **settings)
+    share_alive = model.encode(last_screens).any(dim=0).float().mean()
+    assert (share_alive > 0.9) == defended
 
 
 def test_more_of_the_features_follow_the_screen_with_a_scaled_head_where_rewards_are_rare():
     def share_that_varies(**settings):
-        features = features_after(1000, whiten=True, env="Robotank", **settings)
+        model, _, screens = train_late(1000, whiten=True, env="Robotank", **settings)
+        features = model.encode(torch.from_numpy(np.concatenate(screens[::10]))).detach()
         return features.var(dim=0).mean() / features.square().mean()
 
     assert share_that_varies() > 1.5 * share_that_varies(head_scale=1, rmsprop_eps=1e-3)

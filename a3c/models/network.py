@@ -70,7 +70,7 @@ class Tower(nn.Module):
 
     RMSProp moves each of the head's weights about as far in a step, whatever the size of the rewards. Where those are
     rare, the outputs then jitter by more than the advantages, and the layers below learn to quiet them by ignoring the
-    observation. A `head_scale` below 1 prevents that.
+    observation. A `head_scale` below 1 lessens that.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""What the actor-critic methods have in common: the options of their loss, their policy and their entropy schedule."""
+"""What the actor-critic methods have in common: their options, their policy and their value's first bias."""
 
 from collections.abc import Mapping
 from typing import ClassVar

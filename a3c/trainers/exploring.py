@@ -43,7 +43,8 @@ class ExplorationSchedule:
         if config.final_entropy_weight is not None or config.entropy_reference is not None:
             if self._first_weight is None:
                 self._first_weight = algorithm.entropy_weight
-            algorithm = replace(algorithm, entropy_weight=self._entropy_weight(self._first_weight))
+            if (weight := self._entropy_weight(self._first_weight)) != algorithm.entropy_weight:
+                algorithm = replace(algorithm, entropy_weight=weight)
         if algorithm.action_floor:
             done = schedules.linear(config, self._clock.position(), first=0, last=1 / _FLOOR_SHARE)
             algorithm = replace(algorithm, action_floor=config.action_floor * max(0.0, 1 - done))
