@@ -226,7 +226,7 @@ def help_of(capsys, *words):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("", {"--steps": "3,500,000", "--lr": "0.0015", "--model": "slim"}),
+        ("", {"--steps": "3,500,000", "--lr": "0.002", "--model": "slim"}),
         ("--env Pendulum-v1", {"--lr": "0.0004", "--model": "mlp", "--normalize-rewards": "on"}),
         ("--env CartPole-v1 --algorithm double-dqn", {"--steps": "1M", "--replay-size": "20,000"}),
         ("--recipe deepmind --lr bad --nope", {"--steps": "80M", "--lr": "0.0007"}),

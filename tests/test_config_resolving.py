@@ -26,7 +26,7 @@ def differences(a, b):
 
 def test_a_config_shows_no_value_that_the_task_may_still_change():
     config = Config(env="Pendulum-v1", t_max=7)
-    assert (config.recipe, config.t_max, config.report_every, Config(env="Pong").lr) == ("auto", 7, 10, 1.5e-3)
+    assert (config.recipe, config.t_max, config.report_every, Config(env="Pong").lr) == ("auto", 7, 10, 2e-3)
     with pytest.raises(AttributeError, match="waits for the task"):
         _ = config.lr
 

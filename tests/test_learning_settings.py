@@ -62,6 +62,17 @@ def test_acrobot_learns_unless_its_value_starts_above_the_returns(tmp_path, valu
     assert score > -200 if value_bias is None else score < -450
 
 
+@pytest.mark.parametrize("control", [{}, {"value_bias": 0}], ids=str)
+@pytest.mark.slow
+def test_the_continuous_mountain_car_keeps_still_unless_its_value_starts_low(tmp_path, control):
+    def reaches_the_goal(seed):
+        settings = {"env": "MountainCarContinuous-v0", "steps": 50_000, "anneal_lr": False, "seed": seed}
+        run_here(tmp_path / str(seed), **settings | control)
+        return np.mean(a3c.load(tmp_path / str(seed)).evaluate(4)) > 50  # the goal pays 100, and nothing else pays
+
+    assert any(map(reaches_the_goal, range(3))) == (not control)
+
+
 @pytest.mark.parametrize("update_per", ["lane", "worker"])
 @pytest.mark.parametrize("optimizer", [{}, {"optimizer": "adam", "adam_eps": 1e-3}, {"rmsprop_momentum": 0.5}], ids=str)
 def test_frozen_conv_biases_stay_while_the_other_weights_move_alike_on_both_engines(tmp_path, optimizer, update_per):

@@ -43,7 +43,7 @@ def runs(tmp_path, monkeypatch):
     [
         (
             "runs --x hours",
-            ["lr 0.0015|2|0.25|2|0|4", "lr 0.0015|2|0.5|20|10|30", "lr 0.5|1|0.25|1|1|1", "lr 0.5|1|0.5|2|2|2"],
+            ["lr 0.002|2|0.25|2|0|4", "lr 0.002|2|0.5|20|10|30", "lr 0.5|1|0.25|1|1|1", "lr 0.5|1|0.5|2|2|2"],
         ),
         ("runs/a --smooth 2", ["breakout|1|4000000|0|0|0", "breakout|1|8000000|5|5|5", "breakout|1|12000000|15|15|15"]),
         (
@@ -59,7 +59,7 @@ def test_the_table_by_hand(runs, tmp_path, line, table):
 
 def test_a_picture_states_its_method_and_shows_the_published_curves(runs, tmp_path):
     assert plot.main(["runs", "--out", "p.svg"]) == plot.main(["runs", "--out", "p.pdf"]) == plot.main(["runs"]) == 0
-    for words in ("lr 0.0015 (2 seeds: a, b)", "lr 0.5 (c)", "last 100 training episodes", "muupan/async-rl"):
+    for words in ("lr 0.002 (2 seeds: a, b)", "lr 0.5 (c)", "last 100 training episodes", "muupan/async-rl"):
         assert words in (tmp_path / "p.svg").read_text()
     assert Image.open(tmp_path / "curves.png").format == "PNG"
 

@@ -34,8 +34,14 @@ def train_late(updates, *, warmup_stride=40, whiten=False, **settings):
 @pytest.mark.parametrize("defended", [True, False])
 def test_few_relus_are_switched_off(defended):
     undefended = {"warmup_steps": 0, "freeze_conv_biases": False}
-    without_norms = {"model": "paper", "layer_norm": False, "init": "he", "lr": 1e-3, "gae_lambda": 0.8}
-    without_norms |= {"head_scale": 1, "rmsprop_eps": 1e-3}
+    without_norms = {
+        "model": "paper",
+        "layer_norm": False,
+        "init": "he",
+        "lr": 1e-3,
+        "gae_lambda": 0.8,
+        "head_scale": 1,
+    }
     settings = without_norms | ({} if defended else undefended)
     model, last_screens, _ = train_late(100, warmup_stride=160, env="Pong", **settings)
     share_alive = model.encode(last_screens).any(dim=0).float().mean()
@@ -48,4 +54,4 @@ def test_more_of_the_features_follow_the_screen_with_a_scaled_head_where_rewards
         features = model.encode(torch.from_numpy(np.concatenate(screens[::10]))).detach()
         return features.var(dim=0).mean() / features.square().mean()
 
-    assert share_that_varies() > 1.5 * share_that_varies(head_scale=1, rmsprop_eps=1e-3)
+    assert share_that_varies() > 1.5 * share_that_varies(head_scale=1)

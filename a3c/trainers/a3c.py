@@ -6,8 +6,15 @@ from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrain
 from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
 from a3c.trainers.trainer import Defaults
-from a3c.trainers.update_options import UpdateOptions
+from a3c.trainers.update_options import WHITENED_IMAGES, UpdateOptions
 
+_IMAGES = WHITENED_IMAGES | {
+    "update_per": "worker",
+    "lr": 2e-3,  # where rewards are rare, gradients fall below RMSProp's epsilon, and the steps are shorter
+    "gae_lambda": 0.7,
+    "entropy_reference": 0.25,
+    "final_entropy_weight": 0.002,
+}
 _GAMES = {
     "update_per": "worker",
     "optimizer": "adam",
@@ -26,26 +33,8 @@ class A3C(ActorCriticTrainer):
         pass
 
     defaults: ClassVar[Defaults] = {
-        "fast": {
-            "steps": "3.5M",
-            "model": "slim",
-            "layer_norm": True,
-            "head_scale": 0.3,
-            "rmsprop_eps": 1e-4,  # the head's scale shrinks every gradient's square about tenfold
-            "init": "uniform",
-            "whiten_gradients": True,
-            "lr": 1.5e-3,
-            "gamma": 0.995,
-            "gae_lambda": 0.7,
-            "entropy_reference": 0.25,
-            "final_entropy_weight": 0.002,
-            "least_lanes": 2,  # one would spend its time on moving the shared weights, and more make gradients staler
-            "update_per": "worker",
-            "max_grad_norm": 120,  # the sum of 8 lanes' gradients is about 3 times as long as one
-            "warmup_steps": "50k",  # without this and the next, many workers' stale gradients switch most ReLUs off
-            "freeze_conv_biases": True,
-        },
-        "pixels": {"update_per": "worker", "max_grad_norm": 120, "gae_lambda": 0.8, "lr": 1e-3},
+        "fast": _IMAGES | {"steps": "3.5M", "model": "slim", "gamma": 0.995},
+        "pixels": _IMAGES,
         "control": {
             "gamma": 0.995,  # so that a distant goal outweighs a safe way to wait
             "gae_lambda": 0.8,
@@ -59,6 +48,7 @@ class A3C(ActorCriticTrainer):
             "gamma": 0.99,  # a shorter horizon pays a body for lunging forward and falling
             "max_std": 0.8,  # noise that the bounds clip away only blurs the gradient
             "lr": 4e-4,
+            "value_bias": "auto",
         },
         "batch": _BATCH | {"entropy_weight": 0.08, "final_entropy_weight": 1e-3, "entropy_steps": "150k"},
         # With one update for hundreds of rows, the value of a long horizon would take millions of steps to settle.

@@ -1,7 +1,7 @@
 """Asynchronous one-step Q, one-step Sarsa and n-step Q (Mnih et al. 2016), which differ only in their targets.
 
-On vectors n-step Q has the ingredients of PQN (Gallici et al., arXiv 2407.04811): λ-returns, and layer norms in place
-of a target network.
+On Atari and on vectors, n-step Q has the ingredients of PQN (Gallici et al., arXiv 2407.04811): λ-returns, and layer
+norms in place of a target network.
 """
 
 from dataclasses import replace
@@ -15,7 +15,7 @@ from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts
 from a3c.trainers.q_parts import Exploration, QOptions, QTrainer, TargetNetwork
 from a3c.trainers.trainer import Defaults
-from a3c.trainers.update_options import UpdateOptions
+from a3c.trainers.update_options import WHITENED_IMAGES, UpdateOptions
 from envs import TaskSpec
 
 _PQN = {
@@ -28,6 +28,16 @@ _PQN = {
     "lr": 2e-3,
     "final_epsilon": 0.05,
     "epsilon_steps": 2000,
+}
+_PQN_ON_ATARI = WHITENED_IMAGES | {
+    "model": "slim",
+    "update_per": "worker",
+    "gamma": 0.995,
+    "q_lambda": 0.65,
+    "target_every": None,
+    "lr": 1e-3,
+    "final_epsilon": 0.01,
+    "epsilon_steps": 5000,
 }
 _BATCH = {"steps": "10M", "least_lanes": 256, "update_per": "worker", "epsilon_steps": 500, "lr": 2e-3}
 
@@ -72,7 +82,7 @@ class NStepQ(OneStepQ):
         q_lambda: float = option(1, "the lambda of Peng's returns; 1 gives plain n-step returns", within="[0, 1]")
 
     rule = "n-step-q"
-    defaults: ClassVar[Defaults] = {"control": _PQN, "batch": _BATCH}
+    defaults: ClassVar[Defaults] = {"fast": _PQN_ON_ATARI, "control": _PQN, "batch": _BATCH}
 
     @classmethod
     def make_algorithm(cls, config: Any, spec: TaskSpec) -> QLearning:

@@ -14,7 +14,7 @@ from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrain
 from a3c.trainers.context import Context
 from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.trainer import Defaults
-from a3c.trainers.update_options import WHITENING
+from a3c.trainers.update_options import WHITENED_IMAGES, WHITENING
 from envs import TaskSpec
 
 # The loss is a sum, so a clip of 0.5 on the mean of 128 steps is 64 here.
@@ -27,6 +27,7 @@ _IMAGES = {
     "max_grad_norm": 64,
     "normalize_advantages": False,
 }
+_ON_ATARI = {"model": "slim", "lr": 1e-3, "gamma": 0.995, "gae_lambda": 0.7, "entropy_reference": 0.25}
 _BATCH = {"steps": "10M", "least_lanes": 256, "epochs": 2}
 _TEXTBOOK = {
     "normalize_advantages": True,
@@ -60,7 +61,7 @@ class PPO(ActorCriticTrainer):
             "gae_lambda": 0.95,
         },
         "deepmind": {"model": "nature", "lr": 2.5e-4, "clip_range": 0.1, "max_grad_norm": 128, "steps": "10M"},
-        "fast": _IMAGES | {"warmup_steps": "50k", "freeze_conv_biases": True, "least_lanes": 2},
+        "fast": WHITENED_IMAGES | _IMAGES | _ON_ATARI,
         "pixels": _IMAGES,
         "control": {
             "t_max": 32,
@@ -77,14 +78,15 @@ class PPO(ActorCriticTrainer):
         "continuous": {
             "steps": "1M",
             "t_max": 128,
-            "epochs": 10,
+            "epochs": 5,
             "batch_size": 128,
-            "lr": 3e-4,
+            "lr": 6e-4,
+            "gae_lambda": 0.8,  # with 0.95, the gain of a step forward is lost in the noise, and Ant stands still
             "entropy_weight": 0,
             "layer_norm": True,
             "whiten_gradients": True,
             "reward_memory": 100_000,
-            "min_std": 0.2,  # ten epochs would shrink the noise to nothing before a good gait is found
+            "min_std": 0.2,  # the epochs would shrink the noise to nothing before a good gait is found
             "max_std": 0.8,
         },
         "batch": _BATCH | _TEXTBOOK | {"t_max": 16, "batch_size": 1024, "lr": 2e-3, "gamma": 0.99},
