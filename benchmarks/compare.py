@@ -14,6 +14,8 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
+import gymnasium
+
 import a3c
 from a3c.supervisor.machine import cpu_name
 from a3c.supervisor.speed import emulator_ceiling, speed_of_run
@@ -25,6 +27,14 @@ def ours(task: str, workers: int, seconds: float, kernels: str = "", **settings:
         timing = {"time_limit": seconds + 1.5, "report_every": 1, "steps": 10**12}
         config = a3c.Config(env=task, workers=workers, eval_every=0, run_dir=folder, **timing, **settings)
         return speed_of_run(a3c.run(config, quiet=True).run_dir).steps_per_second
+
+
+def ppo_as_sb3(task: str, workers: int, seconds: float) -> float:
+    """The network, environments, rollouts, epochs and minibatches of sb3.py's PPO."""
+    run = partial(ours, task, workers, seconds, algorithm="ppo", t_max=128)
+    if task in gymnasium.registry:
+        return run(hidden=(64, 64), layer_norm=False, whiten_gradients=False, epochs=10, batch_size=64)
+    return run(recipe="deepmind", actor_learners=8, epochs=4, batch_size=256)
 
 
 def script(
@@ -63,7 +73,9 @@ CONTESTANTS: dict[str, Callable[[str, int, float], float]] = {
     "lstm-torch": partial(ours, lstm=True, engine="torch"),
     "n-step-q": partial(ours, algorithm="n-step-q"),
     "dqn": partial(ours, algorithm="double-dqn", hidden=(512, 128), batch_size=32, t_max=4),
-    "sb3-dqn": partial(script, "sb3.py", flags=["--dqn"]),
+    "sb3-dqn": partial(script, "sb3.py", flags=["--algorithm=dqn"]),
+    "ppo": ppo_as_sb3,
+    "sb3-ppo": partial(script, "sb3.py", flags=["--algorithm=ppo"]),
     "impala": partial(ours, recipe="deepmind", algorithm="impala"),
     "impala-ray": partial(ours, recipe="deepmind", algorithm="impala", ray="local"),
     "rllib": partial(script, "rllib_impala.py", python=os.environ.get("RLLIB_PYTHON", sys.executable)),

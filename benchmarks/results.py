@@ -35,38 +35,37 @@ def rows_of(tasks: dict[str, str], *, seeds: int) -> list[Row]:
     return [Row(env, flags, seeds) for env, flags in tasks.items()]
 
 
-SCREENED = (
-    "--steps 1M --workers 0 --envs-per-worker 8 --eval-every 0 --head-scale 1 --rmsprop-eps 1e-3 --entropy-weight 0.01"
-)
+ALONE = "--workers 0 --eval-every 0"
+SCREENED = f"{ALONE} --steps 1M --envs-per-worker 8 --head-scale 1 --lr 1.5e-3 --entropy-weight 0.01"
 SCREENED_CHANGES = ("", "--no-whiten-gradients", "--no-layer-norm", "--model paper")
-MINATAR = "--model small --steps 300k --eval-every 0"
-MINIGRID = "--observation-keys image --model small --steps 150k --eval-every 0"
-DOOM = (
-    "--env-kwargs frame_skip=4,screen_resolution=RES_160X120 --observation-keys screen --resize 45x60 "
-    "--subtract-background --pixel-scale 4 --steps 100k --eval-every 0"
-)
+ATARI_5 = ("BattleZone", "NameThisGame", "Phoenix", "Qbert", "DoubleDunk")
+MINATAR_GAMES = ("Breakout", "SpaceInvaders", "Asterix", "Freeway", "Seaquest")
+MINIGRID = f"{ALONE} --observation-keys image --model small --steps 150k"
+DOOM = f"{ALONE} --env-kwargs frame_skip=4,screen_resolution=RES_160X120 --observation-keys screen --resize 45x60"
 
 TABLES = {
     "breakout": [Row("Breakout")],
     "breakout-16": [Row("Breakout", "--workers 16")],
     "pong": [Row("Pong", "--target-score 18 --workers 2", scored=False)],
+    "atari-5-16": [Row(game, "--workers 16 --steps 10M --eval-every 0", seeds=1) for game in ATARI_5],
+    "algorithms": [
+        Row(game, f"{ALONE} --algorithm {algorithm} --time-budget 3m", seeds=1, scored=False)
+        for game in ("Breakout", "Pong", "SpaceInvaders", "MsPacman")
+        for algorithm in ("a3c", "ppo", "n-step-q")
+    ],
     "screening": [Row("Breakout", f"{SCREENED} {change}", seeds=1, scored=False) for change in SCREENED_CHANGES],
     "deepmind": [Row("Breakout", "--recipe deepmind --eval-every 0", seeds=1)],
     "held-out-continuous": rows_of(
         dict.fromkeys(("LunarLanderContinuous-v3", "Pusher-v5", "Swimmer-v5"), "--steps 300k"), seeds=1
     ),
-    "pixels": rows_of(
-        {
-            "minatar.gym:MinAtar/Breakout-v1": MINATAR,
-            "minatar.gym:MinAtar/SpaceInvaders-v1": MINATAR,
-            "minigrid:MiniGrid-DoorKey-6x6-v0": MINIGRID,
-            "vizdoom.gymnasium_wrapper:VizdoomBasic-v1": DOOM,
-        },
-        seeds=2,
-    ),
-    "held-out-pixels": rows_of(
-        {"minatar.gym:MinAtar/Asterix-v1": MINATAR, "minigrid:MiniGrid-LavaGapS6-v0": MINIGRID}, seeds=2
-    ),
+    "minatar": [
+        Row(f"minatar.gym:MinAtar/{game}-v1", f"{ALONE} --model small --steps 2M", 1) for game in MINATAR_GAMES
+    ],
+    "pixels": [
+        Row("vizdoom.gymnasium_wrapper:VizdoomBasic-v1", f"{DOOM} --steps 100k", seeds=1),
+        Row("minigrid:MiniGrid-DoorKey-6x6-v0", MINIGRID, seeds=2),
+        Row("minigrid:MiniGrid-LavaGapS6-v0", MINIGRID, seeds=2),
+    ],
     "mujoco-ppo": rows_of(
         dict.fromkeys(("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"), "--algorithm ppo --workers 0"), seeds=1
     ),
