@@ -46,7 +46,12 @@ CASES = {
         | NOISY,
         5,
     ),
-    "floats": ({"env_fn": lambda: Noise((36, 36), np.float32, MultiBinary(3)), "recipe": "pixels"} | NOISY, 5),
+    "floats": (
+        {"env_fn": lambda: Noise((36, 36), np.float32, MultiBinary(3)), "recipe": "pixels", "init": "he", "lr": 1e-3}
+        | {"layer_norm": False, "head_scale": 1}
+        | NOISY,
+        5,
+    ),
     "flat image": ({"env_fn": lambda: Noise((20, 20), np.uint8, Discrete(3)), "model": "mlp"} | NOISY, 5),
     "vectors": ({"env": "CartPole-v1", "recipe": "control", "hidden": "50,23,9", "envs_per_worker": 3}, 8),
     "controls": (

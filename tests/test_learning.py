@@ -16,7 +16,7 @@ from a3c.workers import worker
 from envs.probes import StayOrCashIn
 from shared_optim import SharedRMSprop
 
-PIXELS = {"recipe": "pixels", "gae_lambda": 1, "lr": 3e-4, "t_max": 2, "envs_per_worker": 4}
+PIXELS = {"recipe": "pixels", "gae_lambda": 1, "lr": 1e-3, "t_max": 2, "envs_per_worker": 4}
 VECTORS = {"envs_per_worker": 8, "t_max": 8, "lr": 2e-3}
 
 

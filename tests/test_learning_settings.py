@@ -62,15 +62,15 @@ def test_acrobot_learns_unless_its_value_starts_above_the_returns(tmp_path, valu
     assert score > -200 if value_bias is None else score < -450
 
 
-@pytest.mark.parametrize("control", [{}, {"value_bias": 0}], ids=str)
+@pytest.mark.parametrize("value_bias", ["auto", 0])
 @pytest.mark.slow
-def test_the_continuous_mountain_car_keeps_still_unless_its_value_starts_low(tmp_path, control):
+def test_the_continuous_mountain_car_keeps_still_unless_its_value_starts_low(tmp_path, value_bias):
     def reaches_the_goal(seed):
         settings = {"env": "MountainCarContinuous-v0", "steps": 50_000, "anneal_lr": False, "seed": seed}
-        run_here(tmp_path / str(seed), **settings | control)
+        run_here(tmp_path / str(seed), **settings, value_bias=value_bias)
         return np.mean(a3c.load(tmp_path / str(seed)).evaluate(4)) > 50  # the goal pays 100, and nothing else pays
 
-    assert any(map(reaches_the_goal, range(3))) == (not control)
+    assert any(map(reaches_the_goal, range(3))) == (value_bias == "auto")
 
 
 @pytest.mark.parametrize("update_per", ["lane", "worker"])

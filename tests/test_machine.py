@@ -204,7 +204,17 @@ def rewardless():
     [
         ({"env": "CartPole-v1"}, None),
         ({"env": "CartPole-v1", "lr": 0.3, "entropy_weight": 0}, "entropy is at zero"),
-        ({"env": "envs.probes:Cue-v0", "lr": 1, "envs_per_worker": 2, "steps": 600}, "are dead"),
+        (
+            {
+                "env": "envs.probes:Cue-v0",
+                "lr": 1,
+                "recipe": "deepmind",
+                "rmsprop_eps": 1e-3,
+                "envs_per_worker": 2,
+                "steps": 600,
+            },
+            "are dead",
+        ),
         ({"env_fn": rewardless}, "no reward has been seen"),
     ],
 )

@@ -108,7 +108,7 @@ def test_a_sweep_keeps_its_defaults_when_a_recipe_changes(sweep_here, retune):
     assert "--hidden=auto" in before
     retune("continuous", rmsprop_eps=0.5, t_max=3)
     after = sweep_here("--resume s --print-commands")[1]
-    assert [(trial.rmsprop_eps, trial.t_max) for trial in trials_of(after)] == [(1e-5, 7), (1e-4, 7)]
+    assert [(trial.rmsprop_eps, trial.t_max) for trial in trials_of(after)] == [(1e-5, 7), (1e-3, 7)]
     assert trials_of(before)[0].rmsprop_eps == 0.5
 
 

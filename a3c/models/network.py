@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import torch
 from torch import Tensor, nn
@@ -144,6 +144,13 @@ class Tower(nn.Module):
         return outputs if self.head_scale == 1 else outputs * self.head_scale, state
 
 
+class _Layers(TypedDict):
+    hidden: Sequence[int] | None
+    lstm: bool
+    layer_norm: bool
+    head_scale: float
+
+
 class Network(Tower, Model):
     """A tower, and with `separate_critic` a second one that gives the value."""
 
@@ -163,7 +170,7 @@ class Network(Tower, Model):
         with_background: bool = False,
     ) -> None:
         outputs = policy_size + 1 if with_value and not separate_critic else policy_size
-        layers: dict[str, Any] = {"hidden": hidden, "lstm": lstm, "layer_norm": layer_norm, "head_scale": head_scale}
+        layers = _Layers(hidden=hidden, lstm=lstm, layer_norm=layer_norm, head_scale=head_scale)
         super().__init__(architecture, input_shape, outputs, **layers)
         self.critic = Tower(architecture, input_shape, 1, **layers) if separate_critic else None
         self.state_size = sum(2 * tower.lstm.hidden_size for tower in self.towers() if tower.lstm)

@@ -48,7 +48,6 @@ class A3C(ActorCriticTrainer):
             "gamma": 0.99,  # a shorter horizon pays a body for lunging forward and falling
             "max_std": 0.8,  # noise that the bounds clip away only blurs the gradient
             "lr": 4e-4,
-            "value_bias": "auto",
         },
         "batch": _BATCH | {"entropy_weight": 0.08, "final_entropy_weight": 1e-3, "entropy_steps": "150k"},
         # With one update for hundreds of rows, the value of a long horizon would take millions of steps to settle.
