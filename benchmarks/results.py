@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from a3c.store.files import read_rows
+from a3c.trials.atari_scores import suites
 from a3c.wording import score_text
 
 GAMES = 100
@@ -38,7 +39,6 @@ def rows_of(tasks: dict[str, str], *, seeds: int) -> list[Row]:
 ALONE = "--workers 0 --eval-every 0"
 SCREENED = f"{ALONE} --steps 1M --envs-per-worker 8 --head-scale 1 --lr 1.5e-3 --entropy-weight 0.01"
 SCREENED_CHANGES = ("", "--no-whiten-gradients", "--no-layer-norm", "--model paper")
-ATARI_5 = ("BattleZone", "NameThisGame", "Phoenix", "Qbert", "DoubleDunk")
 MINATAR_GAMES = ("Breakout", "SpaceInvaders", "Asterix", "Freeway", "Seaquest")
 MINIGRID = f"{ALONE} --observation-keys image --model small --steps 150k"
 DOOM = f"{ALONE} --env-kwargs frame_skip=4,screen_resolution=RES_160X120 --observation-keys screen --resize 45x60"
@@ -47,7 +47,7 @@ TABLES = {
     "breakout": [Row("Breakout")],
     "breakout-16": [Row("Breakout", "--workers 16")],
     "pong": [Row("Pong", "--target-score 18 --workers 2", scored=False)],
-    "atari-5-16": [Row(game, "--workers 16 --steps 10M --eval-every 0", seeds=1) for game in ATARI_5],
+    "atari-5-16": [Row(game, "--workers 16 --steps 10M --eval-every 0", seeds=1) for game in suites()["atari-5"]],
     "algorithms": [
         Row(game, f"{ALONE} --algorithm {algorithm} --time-budget 3m", seeds=1, scored=False)
         for game in ("Breakout", "Pong", "SpaceInvaders", "MsPacman")
