@@ -131,7 +131,7 @@ def test_bad_input(tmp_path, settings, cause):
 @pytest.mark.parametrize("lr", [1e-3, 0])
 def test_a_small_grid_stays_an_image_on_the_native_engine(tmp_path, shape, dtype, lr):
     task = {"env_fn": Grid, "env_kwargs": {"shape": shape, "dtype": dtype}}
-    run_here(tmp_path, model="small", engine="native", steps=3000, lr=lr, t_max=4, **task)
+    run_here(tmp_path, model="small", engine="native", steps=1500, lr=lr, head_scale=1, t_max=4, **task)
     agent = a3c.load(tmp_path, env_fn=Grid)
     assert agent.spec.shape == shape
     assert (np.mean(agent.evaluate(64)) > 0.9) == bool(lr)
