@@ -46,14 +46,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("runs/atari-57"), help="of the whole runs [runs/atari-57]")
     parser.add_argument("--record", type=Path, default=RECORD, help="name an empty one to start anew [docs/atari-57]")
-    parser.add_argument("--games", type=int, help="stop once so many are done; the first five are Atari-5")
+    parser.add_argument("games", nargs="*", help="only these, so that machines can share the work [all, Atari-5 first]")
     options = parser.parse_args()
     record = options.record
     if not (record / FILE).exists():
         record.mkdir(parents=True, exist_ok=True)
         make_design(SETTINGS, grids=["env=atari-57"], ranges=[], draws=1, seeds=1).write(record)
     design = Design.read(record)
-    for trial in design.trials[: options.games]:
+    trials = {trial.varied["env"]: trial for trial in design.trials}
+    if unknown := [game for game in options.games if game not in trials]:
+        parser.error(f"{unknown[0]} is not one of the games: {', '.join(trials)}")
+    for game in options.games or trials:
+        trial = trials[game]
         if final_evaluation(record / trial.name):
             continue
         run = options.folder / trial.name

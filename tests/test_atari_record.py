@@ -24,15 +24,15 @@ def test_a_clone_goes_on_from_the_record_and_a_console_that_differs_stops_it(tmp
     design.write(record)
     first, second = (trial.name for trial in design.trials)
 
-    def run(games):
-        monkeypatch.setattr(sys, "argv", [str(SCRIPT), f"--record={record}", f"--folder={runs}", f"--games={games}"])
+    def run(*games):
+        monkeypatch.setattr(sys, "argv", [str(SCRIPT), f"--record={record}", f"--folder={runs}", *games])
         runpy.run_path(str(SCRIPT), run_name="__main__")
 
-    run(games=1)
+    run("Breakout")
     assert final_evaluation(record / first) == final_evaluation(runs / first)
     assert read_run(record / first, "steps", "training", pytest.fail).x[-1] >= 2000
     shutil.rmtree(runs)
-    run(games=2)
+    run()
     assert [folder.name for folder in runs.iterdir()] == [second]
     assert [line.split()[0] for line in capfd.readouterr().out.splitlines()[-2:]] == ["breakout", "qbert"]
 
@@ -41,5 +41,5 @@ def test_a_clone_goes_on_from_the_record_and_a_console_that_differs_stops_it(tmp
     evaluation["lengths"][1] += 1
     (runs / second / "evals.jsonl").write_text(json.dumps(evaluation))
     with pytest.raises(SystemExit, match="on ale-py, but"):
-        run(games=2)
+        run()
     assert not (record / second).exists()
