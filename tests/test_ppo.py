@@ -13,6 +13,7 @@ from test_learning import score
 from a3c.algorithms import Rollout
 from a3c.algorithms.distributions import Categorical, Gaussian
 from a3c.algorithms.ppo import AdvantageScale, Proximal, Targets
+from a3c.algorithms.ppo_gradient import clipped_gradient, has_closed_form
 from a3c.rollouts.minibatches import minibatches
 from a3c.store.files import read_rows
 
@@ -64,6 +65,45 @@ def test_places_that_are_not_valid_count_as_if_they_were_left_out():
     )
     assert ours.sums == pytest.approx(wanted.sums, rel=1e-5) and ours.sums["loss_steps"] == 6
     torch.testing.assert_close(ours.total, wanted.total)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize("centre", [False, True])
+@pytest.mark.parametrize(("max_std", "bounds"), [(0.8, ()), (10, ((-1, 1), (-np.inf, np.inf), (0, 0.5)))])
+def test_the_closed_form_is_what_autograd_finds(padded, centre, max_std, bounds):
+    rng = np.random.default_rng(0)
+    policy = Gaussian(controls=3, min_std=0.2, max_std=max_std, bounds=bounds)
+    weights = {"gae_lambda": 0.8, "entropy_weight": 0.05, "value_weight": 0.5, "bounds_weight": 0.1}
+    algorithm = Proximal(policy=policy, clip_range=0.2, centre_advantages=centre, **weights)
+    outputs = 2 * rng.standard_normal((16, 4, 7), np.float32)
+    outputs[0, :2, 3] = -1000, 1000  # a variance at each of its bounds
+    valid = rng.random((16, 4)) < 0.7 if padded else np.ones((16, 4), bool)
+    others = {name: rng.random((16, 4), np.float32) for name in ("rewards", "discounts", "next_values", "carried")}
+    actions = algorithm.choose(outputs, rng)
+    played = Rollout(observations=outputs, outputs=outputs, actions=actions, valid=valid if padded else None, **others)
+    targets = algorithm.fix_targets(played)
+    batch = replace(played, outputs=outputs + 0.1 * rng.standard_normal(outputs.shape, np.float32))
+
+    leaf = torch.tensor(batch.outputs, requires_grad=True)
+    total, wanted = algorithm.clipped_loss(leaf, batch, targets=targets)
+    total.backward()
+    grads, sums = clipped_gradient(algorithm, batch, targets)
+    assert 0.1 < wanted["ratios_clipped"] / batch.steps < 0.9
+    assert sums == pytest.approx(wanted, rel=1e-4)
+    np.testing.assert_allclose(grads[valid], leaf.grad[valid], rtol=1e-4, atol=1e-5)
+
+
+def test_a_loss_that_a_subclass_may_have_changed_goes_through_autograd():
+    class Changed(Proximal):
+        pass
+
+    class Squashed(Gaussian):
+        pass
+
+    shape = {"controls": 1, "min_std": 0.2, "max_std": 1}
+    rest = {"gae_lambda": 1, "entropy_weight": 0, "value_weight": 1, "clip_range": 0.2, "centre_advantages": False}
+    pairs = [(Proximal, Gaussian), (Changed, Gaussian), (Proximal, Squashed)]
+    assert [has_closed_form(kind(policy=policy(**shape), **rest)) for kind, policy in pairs] == [True, False, False]
 
 
 def test_advantages_are_divided_by_the_deviation_of_earlier_rollouts():

@@ -74,23 +74,28 @@ class ActorCritic:
             missing = shortfall(self.policy, policy_outputs, rollout, self.action_floor)
             total = torch.add(total, missing, alpha=FLOOR_WEIGHT)
 
-        sums = {
-            "loss_steps": rollout.steps,
-            "policy_loss": policy_loss.item(),
-            "value_loss": square_error.item(),
-            "entropy": entropy.item(),
-            "entropy_weight": self.entropy_weight,
-            "entropy_weight_uses": 1,
-            "value_error": float((returns - estimates).sum()),
-            "return": float(rollout.total(returns)),
-            "return_squared": float(rollout.total(returns * returns)),
-        }
-        sums["value"] = sums["return"] - sums["value_error"]
+        sums = self.value_sums(estimates, returns, rollout)
+        sums |= {"policy_loss": policy_loss.item(), "entropy": entropy.item()}
         if isinstance(self.policy, Gaussian | Mixed):
             deviations = self.policy.deviations(policy_outputs.detach().numpy())
             sums["deviation"] = float(rollout.total(deviations.mean(axis=-1)))
             sums["deviation_steps"] = rollout.steps
         return Loss(total, sums)
+
+    def value_sums(self, values: np.ndarray, returns: np.ndarray, rollout: Rollout) -> dict[str, float]:
+        """What the metrics need that does not depend on the policy."""
+        errors = returns - values
+        sums = {
+            "loss_steps": rollout.steps,
+            "value_loss": float(rollout.total(errors * errors)),
+            "value_error": float(rollout.total(errors)),
+            "return": float(rollout.total(returns)),
+            "return_squared": float(rollout.total(returns * returns)),
+            "entropy_weight": self.entropy_weight,
+            "entropy_weight_uses": 1,
+        }
+        sums["value"] = sums["return"] - sums["value_error"]
+        return sums
 
     def with_bounds_penalty(self, loss: Tensor, policy_outputs: Tensor) -> Tensor:
         if self.bounds_weight and isinstance(self.policy, Gaussian | Mixed):

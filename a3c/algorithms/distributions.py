@@ -101,6 +101,11 @@ class Gaussian:
         x = outputs[..., self.controls :].clip(None, self._span + 20)  # where it is level, and before rounding eats it
         return np.sqrt(self.min_std**2 + (np.logaddexp(0, x) - np.logaddexp(0, x - self._span)))
 
+    def variance_slopes(self, outputs: np.ndarray) -> np.ndarray:
+        """The derivative of each variance with respect to its x."""
+        half_x = 0.5 * outputs[..., self.controls :]
+        return 0.5 * (np.tanh(half_x) - np.tanh(half_x - 0.5 * self._span))
+
     def as_torch(self, outputs: Tensor) -> distributions.Distribution:
         deviations = torch.from_numpy(self.deviations(outputs.detach().numpy()))
         return distributions.Independent(distributions.Normal(outputs[..., : self.controls], deviations), 1)
@@ -118,12 +123,19 @@ class Gaussian:
         Out there every sample is clipped to the same action, so no reward would ever bring a mean back.
         """
         mean = outputs[..., : self.controls]
+        within = torch.from_numpy(self._within_bounds(mean.detach().numpy()))
+        return torch.nn.functional.mse_loss(mean, within, reduction="sum")
+
+    def excess(self, means: np.ndarray) -> np.ndarray:
+        return means - self._within_bounds(means)
+
+    def _within_bounds(self, means: np.ndarray) -> np.ndarray:
         low, high = self._lows_and_highs
-        return torch.nn.functional.mse_loss(mean, mean.detach().clamp(low, high), reduction="sum")
+        return np.minimum(np.maximum(means, low), high)
 
     @cached_property
-    def _lows_and_highs(self) -> tuple[Tensor, ...]:
-        return torch.tensor(self.bounds or ((-1.0, 1.0),)).unbind(1)
+    def _lows_and_highs(self) -> tuple[np.ndarray, ...]:
+        return tuple(np.array(self.bounds or ((-1.0, 1.0),), np.float32).T.copy())
 
     @property
     def _span(self) -> float:

@@ -53,28 +53,32 @@ class Proximal(ActorCritic):
         return Targets(log_probs.numpy(), *self.targets(log_probs, played))
 
     def clipped_loss(self, outputs: Tensor, batch: Rollout, *, targets: Targets) -> Loss:
-        """The loss of a minibatch, summed over its steps."""
+        """The loss of a minibatch, summed over its steps. ppo_gradient.py repeats it in closed form."""
         policy_outputs, values = outputs.split_with_sizes([self.policy.size, 1], dim=-1)
         log_probs, entropies = self.policy.log_prob_and_entropy(policy_outputs, torch.from_numpy(batch.actions))
+        log_prob_grads, sums = self.clipped_objective(log_probs.detach().numpy(), batch, targets)
+        surrogate = (log_probs * torch.from_numpy(log_prob_grads)).sum()  # it has the objective's gradient
+        policy_loss = surrogate + (sums["policy_loss"] - surrogate.item())
+        rest = self.with_value_and_entropy(policy_loss, policy_outputs, values, entropies, targets.returns, batch)
+        return Loss(rest.total, rest.sums | sums)
+
+    def clipped_objective(
+        self, log_probs: np.ndarray, batch: Rollout, targets: Targets
+    ) -> tuple[np.ndarray, dict[str, float]]:
+        """Return the gradient of the policy's loss with respect to `log_probs`, and that loss's sums."""
         advantages = targets.advantages
         if self.centre_advantages and batch.steps > 1:
-            real = advantages if batch.valid is None else advantages[batch.valid]
-            advantages = advantages - real.mean()
-
-        # Where the clipped ratio gives the smaller gain, the gain is a constant. Elsewhere its gradient is that of
-        # ratio * advantage * log_prob with the ratio held fixed, which needs no further steps through autograd.
-        log_ratios = np.minimum(log_probs.detach().numpy() - targets.log_probs, 20)  # past that, exp may overflow
+            advantages = advantages - batch.total(advantages) / batch.steps
+        log_ratios = np.minimum(log_probs - targets.log_probs, 20)  # past that, exp may overflow
         if batch.valid is not None:
             advantages, log_ratios = advantages * batch.valid, log_ratios * batch.valid
         ratios = np.exp(log_ratios)
-        clipped = ratios.clip(1 - self.clip_range, 1 + self.clip_range)
+        clipped = np.minimum(np.maximum(ratios, 1 - self.clip_range), 1 + self.clip_range)
         gains, clipped_gains = ratios * advantages, clipped * advantages
-        surrogate = (log_probs * torch.from_numpy(np.where(gains <= clipped_gains, -gains, 0))).sum()
-        policy_loss = -float(np.minimum(gains, clipped_gains).sum())
-
-        total, sums = self.with_value_and_entropy(
-            surrogate + (policy_loss - surrogate.item()), policy_outputs, values, entropies, targets.returns, batch
-        )
-        sums["ratios_clipped"] = int((ratios != clipped).sum())
-        sums["divergence"] = float((ratios - 1 - log_ratios).sum())  # an estimate of KL(played, present)
-        return Loss(total, sums)
+        sums = {
+            "policy_loss": -float(np.minimum(gains, clipped_gains).sum()),
+            "ratios_clipped": np.count_nonzero(ratios != clipped),
+            "divergence": float((ratios - 1 - log_ratios).sum()),  # an estimate of KL(played, present)
+        }
+        # Where the clipped ratio gives the smaller gain, the gain is a constant.
+        return np.where(gains <= clipped_gains, -gains, 0), sums

@@ -91,6 +91,16 @@ class Learner:
             norms, sums, rollout, loss, perf_counter() - began, "extra_loss" if is_extras_fault else "gradient"
         )
 
+    def known_gradient(
+        self, loss: LossFunction, rollout: Rollout, output_grads: np.ndarray, sums: dict[str, float]
+    ) -> Gradient:
+        """The same as `gradient`, given what autograd would find. No extra loss is added."""
+        began = perf_counter()
+        if rollout.valid is not None:
+            output_grads[~rollout.valid] = 0
+        norms = self.engine.backward(output_grads, carried=rollout.carried, together=self._together)
+        return Gradient(norms, sums, rollout, loss, perf_counter() - began)
+
     def apply(self, gradient: Gradient, lr: float) -> Counts:
         """Clip, update the shared weights without a lock, and copy them back. An update with a NaN is dropped."""
         began = perf_counter()

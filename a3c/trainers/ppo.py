@@ -7,11 +7,15 @@ from functools import partial
 from time import perf_counter
 from typing import ClassVar
 
+from a3c.algorithms import Rollout
 from a3c.algorithms.ppo import AdvantageScale, Proximal, Targets
+from a3c.algorithms.ppo_gradient import clipped_gradient, has_closed_form
 from a3c.config import option
+from a3c.engines.native.engine import NativeEngine
 from a3c.rollouts.minibatches import Unit, minibatches
 from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer
 from a3c.trainers.context import Context
+from a3c.trainers.learner import Gradient
 from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.trainer import Defaults
 from a3c.trainers.update_options import WHITENED_IMAGES, WHITENING
@@ -122,11 +126,17 @@ class PPO(ActorCriticTrainer):
             for index in minibatches(played.rewards.shape, config.batch_size, self.unit, context.rng):
                 batch = played.take(*index, with_next_observations=bool(config.extra_loss))
                 batch = replace(batch, outputs=self.engine.unroll(batch.observations, batch.state, batch.carried))
-                loss = partial(self.algorithm.clipped_loss, targets=Targets(*(each[index] for each in targets)))
-                counts.update(self.learner.apply(self.learner.gradient(loss, batch), lr))
+                gradient = self._gradient(batch, Targets(*(each[index] for each in targets)))
+                counts.update(self.learner.apply(gradient, lr))
                 context.beat()
         # Each update refreshes the private copy, so each of another worker's is missed by only one of ours.
         return {**counts, "lag": context.clock.updates() - updates_before, "update_seconds": perf_counter() - began}
+
+    def _gradient(self, batch: Rollout, targets: Targets) -> Gradient:
+        loss = partial(self.algorithm.clipped_loss, targets=targets)
+        if has_closed_form(self.algorithm) and isinstance(self.engine, NativeEngine) and not self.config.extra_loss:
+            return self.learner.known_gradient(loss, batch, *clipped_gradient(self.algorithm, batch, targets))
+        return self.learner.gradient(loss, batch)
 
     @classmethod
     def make_algorithm(cls, config: Options, spec: TaskSpec) -> Proximal:  # type: ignore[override]
