@@ -4,11 +4,12 @@ from typing import ClassVar
 
 from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer
 from a3c.trainers.context import Context
+from a3c.trainers.image_recipes import ATARI, WHITENED_IMAGES
 from a3c.trainers.metrics import Counts
 from a3c.trainers.trainer import Defaults
-from a3c.trainers.update_options import WHITENED_IMAGES, UpdateOptions
+from a3c.trainers.update_options import UpdateOptions
 
-_IMAGES = WHITENED_IMAGES | {
+_IMAGES = {
     "update_per": "worker",
     "lr": 2e-3,  # where rewards are rare, gradients fall below RMSProp's epsilon, and the steps are shorter
     "gae_lambda": 0.7,
@@ -33,8 +34,8 @@ class A3C(ActorCriticTrainer):
         pass
 
     defaults: ClassVar[Defaults] = {
-        "fast": _IMAGES | {"steps": "3.5M", "model": "slim", "gamma": 0.995},
-        "pixels": _IMAGES,
+        "fast": ATARI | _IMAGES | {"steps": "3.5M"},
+        "pixels": WHITENED_IMAGES | _IMAGES,
         "control": {
             "gamma": 0.995,  # so that a distant goal outweighs a safe way to wait
             "gae_lambda": 0.8,

@@ -12,10 +12,11 @@ import numpy as np
 from a3c.algorithms.q_learning import QLearning
 from a3c.config import option
 from a3c.trainers.context import Context
+from a3c.trainers.image_recipes import ATARI
 from a3c.trainers.metrics import Counts
 from a3c.trainers.q_parts import Exploration, QOptions, QTrainer, TargetNetwork
 from a3c.trainers.trainer import Defaults
-from a3c.trainers.update_options import WHITENED_IMAGES, UpdateOptions
+from a3c.trainers.update_options import UpdateOptions
 from envs import TaskSpec
 
 _PQN = {
@@ -29,10 +30,8 @@ _PQN = {
     "final_epsilon": 0.05,
     "epsilon_steps": 2000,
 }
-_PQN_ON_ATARI = WHITENED_IMAGES | {
-    "model": "slim",
+_PQN_ON_ATARI = ATARI | {
     "update_per": "worker",
-    "gamma": 0.995,
     "q_lambda": 0.65,
     "target_every": None,
     "lr": 1e-3,

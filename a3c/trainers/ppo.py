@@ -15,10 +15,11 @@ from a3c.engines.native.engine import NativeEngine
 from a3c.rollouts.minibatches import Unit, minibatches
 from a3c.trainers.actor_critic_parts import ActorCriticOptions, ActorCriticTrainer
 from a3c.trainers.context import Context
+from a3c.trainers.image_recipes import ATARI
 from a3c.trainers.learner import Gradient
 from a3c.trainers.metrics import Counts, Mean, Metric
 from a3c.trainers.trainer import Defaults
-from a3c.trainers.update_options import WHITENED_IMAGES, WHITENING
+from a3c.trainers.update_options import WHITENING
 from envs import TaskSpec
 
 # The loss is a sum, so a clip of 0.5 on the mean of 128 steps is 64 here.
@@ -31,7 +32,6 @@ _IMAGES = {
     "max_grad_norm": 64,
     "normalize_advantages": False,
 }
-_ON_ATARI = {"model": "slim", "lr": 1e-3, "gamma": 0.995, "gae_lambda": 0.7, "entropy_reference": 0.25}
 _BATCH = {"steps": "10M", "least_lanes": 256, "epochs": 2}
 _TEXTBOOK = {
     "normalize_advantages": True,
@@ -65,7 +65,7 @@ class PPO(ActorCriticTrainer):
             "gae_lambda": 0.95,
         },
         "deepmind": {"model": "nature", "lr": 2.5e-4, "clip_range": 0.1, "max_grad_norm": 128, "steps": "10M"},
-        "fast": WHITENED_IMAGES | _IMAGES | _ON_ATARI,
+        "fast": ATARI | _IMAGES | {"lr": 1e-3, "gae_lambda": 0.7, "entropy_reference": 0.25},
         "pixels": _IMAGES,
         "control": {
             "t_max": 32,
@@ -81,11 +81,10 @@ class PPO(ActorCriticTrainer):
         },
         "continuous": {
             "steps": "1M",
-            "t_max": 128,
             "epochs": 5,
             "batch_size": 128,
             "lr": 6e-4,
-            "gae_lambda": 0.8,  # with 0.95, the gain of a step forward is lost in the noise, and Ant stands still
+            "gae_lambda": 0.9,  # with 0.95, the gain of a step forward is lost in the noise, and Ant stands still
             "entropy_weight": 0,
             "layer_norm": True,
             "whiten_gradients": True,
