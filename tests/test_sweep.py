@@ -16,7 +16,7 @@ from rig import record
 
 from a3c import sweep
 from a3c.store.files import read_rows
-from a3c.trials.atari import atari_rows
+from a3c.trials.atari import atari_rows, entrants
 from a3c.trials.atari_scores import human_normalised, published
 from a3c.trials.design import Design, make_design
 from a3c.trials.results import read_outcomes
@@ -216,7 +216,8 @@ def test_atari_5_gives_the_figures_known_for_published_agents(sweep_here, tmp_pa
 def test_scores_from_human_starts_give_the_medians_of_the_a3c_papers_table_1(tmp_path):
     finished_sweep(tmp_path / "s", ["env=atari-57"], lambda trial: 0, seeds=1)
     medians = {
-        row["agent"]: row["median"] for row in atari_rows(read_outcomes(tmp_path / "s", Design.read(tmp_path / "s")))
+        row["agent"]: row["median"]
+        for row in atari_rows(*entrants(read_outcomes(tmp_path / "s", Design.read(tmp_path / "s"))))
     }
     ours = [medians[f"A3C paper, {agent}"] for agent in ("1 day", "4 days", "LSTM, 4 days")]
     assert ours == pytest.approx([68.2, 116.6, 112.6], abs=0.1)
@@ -236,7 +237,7 @@ def test_a_sweep_that_is_under_way_is_compared_on_the_games_that_it_has_finished
 def test_with_one_score_for_each_of_many_games_the_games_are_resampled(tmp_path):
     """Of 57 sorted scores, the 22nd and the 36th bound the median with a chance of 94%, and the next two with 97%."""
     finished_sweep(tmp_path / "s", ["env=atari-57"], lambda trial: 1000, seeds=1)
-    ours = atari_rows(read_outcomes(tmp_path / "s", Design.read(tmp_path / "s")))[0]
+    ours = atari_rows(*entrants(read_outcomes(tmp_path / "s", Design.read(tmp_path / "s"))))[0]
     ranked = sorted(human_normalised(game, 1000) for game in published()[0].scores)
     assert ours["median_low"] in ranked[20:23]
     assert ours["median_high"] in ranked[34:37]
@@ -267,7 +268,7 @@ def test_other_starts_make_another_task(tmp_path):
 def test_variants_of_a_game_are_neither_ranked_together_nor_normalised(tmp_path, grid):
     finished_sweep(tmp_path / "s", [grid], lambda trial: 1)
     outcomes = read_outcomes(tmp_path / "s", Design.read(tmp_path / "s"))
-    assert (len({outcome.task for outcome in outcomes}), atari_rows(outcomes)) == (2, [])
+    assert (len({outcome.task for outcome in outcomes}), atari_rows(*entrants(outcomes))) == (2, [])
 
 
 def test_games_that_were_cut_short_give_a_trial_no_score(tmp_path):

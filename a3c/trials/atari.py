@@ -49,9 +49,9 @@ def entrants(outcomes: Iterable[Outcome]) -> tuple[list[Entrant], list[Entrant]]
     return ours, theirs if ours else []
 
 
-def atari_rows(outcomes: Sequence[Outcome]) -> list[Row]:
+def atari_rows(ours: Sequence[Entrant], theirs: Sequence[Entrant]) -> list[Row]:
     """A row for each entrant: the sweep's own come first."""
-    return [row for side in entrants(outcomes) for row in best_first(map(_across_games, side), "iqm")]
+    return [row for side in (ours, theirs) for row in best_first(map(_across_games, side), "iqm")]
 
 
 def _across_games(entrant: Entrant) -> Row:

@@ -45,8 +45,8 @@ class Report:
         self._design = design
         outcomes = read_outcomes(folder, design)
         self._tasks = grouped(outcomes, lambda outcome: outcome.task)
-        self._atari = atari_rows(outcomes)
         self._entrants = entrants(outcomes)
+        self._atari = atari_rows(*self._entrants)
         self._has_scores = bool(scores_of(outcomes))
         self._can_draw = bool(importlib.util.find_spec("matplotlib"))
         self.is_complete = len(scores_of(outcomes)) == len(outcomes)
