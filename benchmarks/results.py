@@ -67,7 +67,7 @@ TABLES = {
         Row("minigrid:MiniGrid-LavaGapS6-v0", MINIGRID, seeds=2),
     ],
     "mujoco-ppo": rows_of(
-        dict.fromkeys(("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"), "--algorithm ppo --workers 0"), seeds=1
+        dict.fromkeys(("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"), "--algorithm ppo --workers 0"), seeds=3
     ),
     "mujoco": [Row(env, "--time-budget 3m") for env in ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")],
 }

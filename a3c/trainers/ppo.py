@@ -81,10 +81,11 @@ class PPO(ActorCriticTrainer):
         },
         "continuous": {
             "steps": "1M",
+            "t_max": 128,  # with 64 and a lambda of 0.9, HalfCheetah gains a fifth and Walker2d loses half
             "epochs": 5,
             "batch_size": 128,
             "lr": 6e-4,
-            "gae_lambda": 0.9,  # with 0.95, the gain of a step forward is lost in the noise, and Ant stands still
+            "gae_lambda": 0.8,  # with 0.95, the gain of a step forward is lost in the noise, and Ant stands still
             "entropy_weight": 0,
             "layer_norm": True,
             "whiten_gradients": True,
