@@ -210,7 +210,7 @@ def test_atari_5_gives_the_figures_known_for_published_agents(sweep_here, tmp_pa
     finished_sweep(tmp_path / "s", ["env=Atari-5"], lambda trial: -1e3, seeds=1)
     sweep_here("--resume s --report")
     estimates = {row["agent"]: round(float(row["atari_5"])) for row in table(tmp_path / "s/atari.csv")}
-    assert [estimates[name] for name in ("all", "CleanRL PPO, 10M", "PFRL A3C, 80M")] == [0, 76, 79]
+    assert [estimates[name] for name in ("this sweep", "CleanRL PPO, 10M", "PFRL A3C, 80M")] == [0, 76, 79]
 
 
 def test_scores_from_human_starts_give_the_medians_of_the_a3c_papers_table_1(tmp_path):
@@ -231,6 +231,7 @@ def test_a_sweep_that_is_under_way_is_compared_on_the_games_that_it_has_finished
     assert float(ours["median"]) == pytest.approx((human_normalised("pong", 20) + human_normalised("qbert", 20)) / 2)
     assert (ours["above_human"], ours["median_low"], "boxing" in theirs[0]) == ("1", "", False)
     assert [line.split()[:2] for line in text.splitlines()[-2:]] == [["pong", "20"], ["qbert", "20"]]
+    assert [line.split()[2] for line in text.splitlines()[3:6]] == ["Pong", "Qbert", "Boxing"]  # in one table
     assert (tmp_path / "s/atari.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -31,8 +31,9 @@ _ON_THE_BEST = (
     '("best 5 of 50"), and it is optimistic: the scores that chose them are the scores reported.'
 )
 _ON_ATARI = (
-    "Over the Atari games that have a score: median, iqm and atari_5 are human-normalised, so random play is 0 and a "
-    "human 100, and each game's row has raw means.\nThe 95% intervals come from resampling each game's trials, or the "
+    "Over the Atari games that have a score: median, iqm (the interquartile mean) and atari_5 are human-normalised, so "
+    "random play is 0 and a human 100, and each game's row has raw means.\n"
+    "The 95% intervals come from resampling each game's trials, or the "
     "games where each has one. Published results follow the sweep's own; their budgets and protocols differ, and those "
     "from human starts are normalised by random play and a human from such starts."
 )
@@ -72,10 +73,13 @@ class Report:
 
     def _paragraphs(self) -> list[str]:
         paragraphs = ["Each score is the evaluation of a trial's final weights."]
-        for task, outcomes in self._tasks.items():
-            paragraphs += [f"== {task} =="] if len(self._tasks) > 1 else []
-            paragraphs += _task_paragraphs(outcomes)
-        paragraphs.append(f"{_ON_INTERVALS}\n{_ON_THE_BEST}" if self._has_scores else _ON_INTERVALS)
+        if len(self._tasks) == len(self._design.trials) > 1:  # no task has trials to rank or to summarise
+            paragraphs.append(_table([row for outcomes in self._tasks.values() for row in trial_rows(outcomes)]))
+        else:
+            for task, outcomes in self._tasks.items():
+                paragraphs += [f"== {task} =="] if len(self._tasks) > 1 else []
+                paragraphs += _task_paragraphs(outcomes)
+            paragraphs.append(f"{_ON_INTERVALS}\n{_ON_THE_BEST}" if self._has_scores else _ON_INTERVALS)
         if self._atari:
             paragraphs += [_ON_ATARI, *_atari_tables(self._atari, games=self._entrants[0][0].scores)]
         if self._has_scores and not self._can_draw:

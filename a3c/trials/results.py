@@ -34,12 +34,12 @@ class Outcome:
 
     @property
     def group(self) -> str:
-        return _label(self.point)
+        return _label(self.point) or "all"
 
     @property
     def method(self) -> str:
         """The group, whatever its task."""
-        return _label({name: value for name, value in self.point.items() if name != "env"})
+        return _label({name: value for name, value in self.point.items() if name != "env"}) or "this sweep"
 
     @property
     def score(self) -> float | None:
@@ -148,4 +148,4 @@ def best_first(rows: Iterable[Row], column: str, measure: str = "score") -> list
 
 
 def _label(point: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} {value}" for name, value in point.items()) or "all"
+    return ", ".join(f"{name} {value}" for name, value in point.items())
