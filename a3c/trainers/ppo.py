@@ -81,7 +81,7 @@ class PPO(ActorCriticTrainer):
         },
         "continuous": {
             "steps": "1M",
-            "t_max": 128,  # with 64 and a lambda of 0.9, HalfCheetah gains a fifth and Walker2d loses half
+            "t_max": 128,
             "epochs": 5,
             "batch_size": 128,
             "lr": 6e-4,
