@@ -77,7 +77,7 @@ class Proximal(ActorCritic):
         gains, clipped_gains = ratios * advantages, clipped * advantages
         sums = {
             "policy_loss": -float(np.minimum(gains, clipped_gains).sum()),
-            "ratios_clipped": np.count_nonzero(ratios != clipped),
+            "ratios_clipped": int(np.count_nonzero(ratios != clipped)),
             "divergence": float((ratios - 1 - log_ratios).sum()),  # an estimate of KL(played, present)
         }
         # Where the clipped ratio gives the smaller gain, the gain is a constant.
