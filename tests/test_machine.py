@@ -215,6 +215,8 @@ def rewardless():
             },
             "are dead",
         ),
+        ({"env": "Breakout", "steps": 8000, "report_every": 1e4}, None),
+        ({"env": "Breakout", "steps": 8000, "report_every": 1e4, "lr": 1, "warmup_steps": 0}, "nearly the same output"),
         ({"env_fn": rewardless}, "no reward has been seen"),
     ],
 )

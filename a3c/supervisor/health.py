@@ -14,6 +14,7 @@ from a3c.trainers.parts import sample_inputs
 
 LEAST_ENTROPY = 1e-3  # nats; two actions at 0.9999 and 0.0001 have this much
 LEAST_LIVE_SHARE = 0.02
+LEAST_SPREAD_KEPT = 0.01  # of the first layer's by the last; trained agents keep over 0.1, and collapsed ones 0.003
 MOST_WAITING = 0.3  # the share of its time that a worker may stand in line for a CPU
 _WAITING_WINDOW = 5.0
 _DEAD_UNITS_EVERY = 60.0
@@ -31,6 +32,7 @@ class Health:
         self._trainer = launch.config.trainer
         self._goes_by_cost = launch.goes_by_cost
         self._model = launch.shared.model
+        self._has_norms = launch.config.layer_norm
         self._normalisers = launch.normalisers
         self._sample = launch.sample
         self._warn = warn
@@ -72,7 +74,7 @@ class Health:
                 self._warn(f"updates dropped so far for a NaN or an infinity in the {place}: {dropped:,.0f}; {remedy}")
         if time.monotonic() >= self._units_due:
             self._units_due = time.monotonic() + _DEAD_UNITS_EVERY
-            self._check_units()
+            self._check_units(totals["steps"])
 
     def check_cores(self, pids: Iterable[int]) -> None:
         if (window := time.monotonic() - self._waits_read) < _WAITING_WINDOW:
@@ -90,11 +92,12 @@ class Health:
             )
 
     @torch.no_grad()
-    def _check_units(self) -> None:
+    def _check_units(self, steps: float) -> None:
         model, inputs = self._model, sample_inputs(self._sample, self._normalisers)
         if not isinstance(model, Network) or not (inputs != inputs[0]).any():
             return  # one observation says little about a unit
-        for depth, activations in enumerate(model.activations(model.inputs(inputs)), start=1):
+        layers = list(model.activations(model.inputs(inputs)))
+        for depth, activations in enumerate(layers, start=1):
             live = activations.transpose(0, 1).flatten(1).ne(0).any(dim=1)
             if live.float().mean() < LEAST_LIVE_SHARE:
                 self._once(
@@ -102,8 +105,20 @@ class Health:
                     f"{int((~live).sum())} of the {len(live)} units in layer {depth} are dead, "
                     "so the network hardly sees its input; start again with a lower --lr",
                 )
+        # A layer norm leaves some units live whatever happens. A healthy run's first updates also flatten its features.
+        if self._has_norms and steps >= LEAST_STEPS and _spread(layers[-1]) < LEAST_SPREAD_KEPT * _spread(layers[0]):
+            self._once(
+                "units",
+                f"layer {len(layers)} gives nearly the same output for every observation, "
+                "so the network hardly sees its input; start again with a lower --lr",
+            )
 
     def _once(self, topic: str, warning: str) -> None:
         if topic not in self._said:
             self._said.add(topic)
             self._warn(warning)
+
+
+def _spread(activations: torch.Tensor) -> float:
+    """How far a layer's output varies between observations, for its size."""
+    return float(activations.std(dim=0).norm() / activations.mean(dim=0).norm())
