@@ -24,9 +24,9 @@ PROGRESS_KEYS = ("steps", "seconds", "cpu_seconds", "score", "stopped")
 
 
 def check_console(run: Path, on_ale: Row) -> None:
-    """Play the last evaluation's games again on the built-in console."""
+    """Play the last evaluation's games again on the built-in console, on its device: another one rounds otherwise."""
     agent = a3c.load(run / "latest.pt", eval_emulator="builtin")
-    games = agent.play(len(on_ale["scores"]), seed=on_ale["seed"]).games
+    games = agent.play(len(on_ale["scores"]), seed=on_ale["seed"], device=on_ale["device"]).games
     expected = list(zip(on_ale["scores"], on_ale["lengths"], strict=True))
     if (found := [(game.score, game.length) for game in games]) != expected:
         raise SystemExit(f"{run}: the scores and lengths are {expected} on ale-py, but {found} on the console")
