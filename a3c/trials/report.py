@@ -33,9 +33,9 @@ _ON_THE_BEST = (
 _ON_ATARI = (
     "Over the Atari games that have a score: median, iqm (the interquartile mean) and atari_5 are human-normalised, so "
     "random play is 0 and a human 100, and each game's row has raw means.\n"
-    "The 95% intervals come from resampling each game's trials, or the "
-    "games where each has one. Published results follow the sweep's own; their budgets and protocols differ, and those "
-    "from human starts are normalised by random play and a human from such starts."
+    "The 95% intervals come from resampling each game's trials, or the games where each has one. Published "
+    "results follow the sweep's own; their budgets and protocols differ, and those from human starts are normalised by "
+    "random play and a human from such starts."
 )
 FILES = ("trials.csv", "summary.csv", "atari.csv", "report.txt", "report.png", "atari.png")
 
