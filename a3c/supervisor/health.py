@@ -14,7 +14,7 @@ from a3c.trainers.parts import sample_inputs
 
 LEAST_ENTROPY = 1e-3  # nats; two actions at 0.9999 and 0.0001 have this much
 LEAST_LIVE_SHARE = 0.02
-LEAST_SPREAD_KEPT = 0.01  # of the first layer's by the last; trained agents keep over 0.1, and collapsed ones 0.003
+LEAST_SPREAD_KEPT = 0.01  # of the first layer's by the last; agents that learn keep over 0.1, collapsed ones 0.003
 MOST_WAITING = 0.3  # the share of its time that a worker may stand in line for a CPU
 _WAITING_WINDOW = 5.0
 _DEAD_UNITS_EVERY = 60.0
@@ -100,18 +100,13 @@ class Health:
         for depth, activations in enumerate(layers, start=1):
             live = activations.transpose(0, 1).flatten(1).ne(0).any(dim=1)
             if live.float().mean() < LEAST_LIVE_SHARE:
-                self._once(
-                    "units",
-                    f"{int((~live).sum())} of the {len(live)} units in layer {depth} are dead, "
-                    "so the network hardly sees its input; start again with a lower --lr",
-                )
+                self._warn_of_collapse(f"{int((~live).sum())} of the {len(live)} units in layer {depth} are dead")
         # A layer norm leaves some units live whatever happens. A healthy run's first updates also flatten its features.
         if self._has_norms and steps >= LEAST_STEPS and _spread(layers[-1]) < LEAST_SPREAD_KEPT * _spread(layers[0]):
-            self._once(
-                "units",
-                f"layer {len(layers)} gives nearly the same output for every observation, "
-                "so the network hardly sees its input; start again with a lower --lr",
-            )
+            self._warn_of_collapse(f"layer {len(layers)} gives nearly the same output for every observation")
+
+    def _warn_of_collapse(self, symptom: str) -> None:
+        self._once("units", f"{symptom}, so the network hardly sees its input; start again with a lower --lr")
 
     def _once(self, topic: str, warning: str) -> None:
         if topic not in self._said:
