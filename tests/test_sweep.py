@@ -223,6 +223,23 @@ def test_scores_from_human_starts_give_the_medians_of_the_a3c_papers_table_1(tmp
     assert ours == pytest.approx([68.2, 116.6, 112.6], abs=0.1)
 
 
+def test_a_published_agent_may_lack_a_few_games_of_many_and_a_method_of_the_sweep_none(tmp_path):
+    def rows(folder):
+        return {row["agent"]: row for row in atari_rows(*entrants(read_outcomes(folder, Design.read(folder))))}
+
+    finished_sweep(tmp_path / "all", ["env=atari-57", "t-max=5,20"], lambda trial: 0, seeds=1)
+    shutil.rmtree(next((tmp_path / "all").glob("*Pong_t-max=5")))
+    every = rows(tmp_path / "all")
+    rainbow = every["Dopamine Rainbow, 10M"]
+    scores = next(agent.scores for agent in published() if agent.agent == rainbow["agent"])
+    assert rainbow["median"] == sorted(human_normalised(*entry) for entry in scores.items())[27]  # of 55
+    assert rainbow["protocol"].endswith("sticky actions; without defender, surround")
+    assert [row["median"] is None for row in list(every.values())[:2]] == [False, True]
+
+    finished_sweep(tmp_path / "few", ["env=Pong,Qbert,Defender"], lambda trial: 0, seeds=1)
+    assert rows(tmp_path / "few")[rainbow["agent"]]["median"] is None
+
+
 def test_a_sweep_that_is_under_way_is_compared_on_the_games_that_it_has_finished(sweep_here, tmp_path):
     finished_sweep(tmp_path / "s", ["env=Pong,Qbert,Boxing"], lambda trial: 20, seeds=1)
     shutil.rmtree(next((tmp_path / "s").glob("*Boxing")))

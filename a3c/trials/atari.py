@@ -11,6 +11,7 @@ from a3c.trials.results import Outcome, best_first, grouped, scores_of
 from a3c.trials.statistics import interquartile_mean, intervals_over_tasks, stratified_intervals
 
 LEAST_GAMES_TO_RESAMPLE = 10
+MOST_UNPUBLISHED = 0.1  # of the games; papers often leave out Defender and Surround
 
 
 class Entrant(NamedTuple):
@@ -51,17 +52,21 @@ def entrants(outcomes: Iterable[Outcome]) -> tuple[list[Entrant], list[Entrant]]
 
 def atari_rows(ours: Sequence[Entrant], theirs: Sequence[Entrant]) -> list[Row]:
     """A row for each entrant: the sweep's own come first."""
-    return [row for side in (ours, theirs) for row in best_first(map(_across_games, side), "iqm")]
+    # A method of the sweep's may lack a game because it failed there, and would gain by leaving it out.
+    our_rows = [_across_games(entrant, may_lack=0) for entrant in ours]
+    their_rows = [_across_games(entrant, may_lack=MOST_UNPUBLISHED) for entrant in theirs]
+    return [*best_first(our_rows, "iqm"), *best_first(their_rows, "iqm")]
 
 
-def _across_games(entrant: Entrant) -> Row:
-    """A row that lacks a game has no summary, since it could not be compared with the others."""
+def _across_games(entrant: Entrant, may_lack: float) -> Row:
+    """A row that lacks more than that share of the games has no summary: it could not be compared with the others."""
+    lacking = [game for game, scores in entrant.scores.items() if not scores]
     row: Row = {"agent": entrant.name}
     row |= dict.fromkeys(
         ("median", "median_low", "median_high", "iqm", "iqm_low", "iqm_high", "atari_5", "above_human")
     )
-    if all(entrant.scores.values()):
-        runs = entrant.normalised()
+    if len(lacking) <= may_lack * len(entrant.scores):
+        runs = {game: each for game, each in entrant.normalised().items() if each}
         means = {game: float(np.mean(each)) for game, each in runs.items()}
         row["median"] = float(np.median(list(means.values())))
         row["iqm"] = float(interquartile_mean(np.concatenate(list(runs.values()))))
@@ -71,7 +76,7 @@ def _across_games(entrant: Entrant) -> Row:
             (row["median_low"], row["median_high"]), (row["iqm_low"], row["iqm_high"]) = intervals
     row["core_hours"] = entrant.core_hours
     row |= {game: float(np.mean(raw)) if raw else None for game, raw in entrant.scores.items()}
-    return row | {"protocol": entrant.protocol}
+    return row | {"protocol": entrant.protocol + (f"; without {', '.join(lacking)}" if lacking else "")}
 
 
 def _intervals(games: Sequence[Sequence[float]]) -> tuple[tuple[float, float], tuple[float, float]] | None:
