@@ -185,6 +185,10 @@ def finished_sweep(folder, grids, score_of, seeds=2, more=lambda trial: {}):
         )
 
 
+def rows_by_agent(folder):
+    return {row["agent"]: row for row in atari_rows(*entrants(read_outcomes(folder, Design.read(folder))))}
+
+
 def test_tasks_are_reported_apart_and_games_on_the_human_scale(sweep_here, tmp_path):
     random_and_human = {"Pong": (-20.7, 14.6), "Qbert": (163.9, 13455.0)}
     percents = {"Pong": (100, 120), "Qbert": (10, 50)}
@@ -215,21 +219,15 @@ def test_atari_5_gives_the_figures_known_for_published_agents(sweep_here, tmp_pa
 
 def test_scores_from_human_starts_give_the_medians_of_the_a3c_papers_table_1(tmp_path):
     finished_sweep(tmp_path / "s", ["env=atari-57"], lambda trial: 0, seeds=1)
-    medians = {
-        row["agent"]: row["median"]
-        for row in atari_rows(*entrants(read_outcomes(tmp_path / "s", Design.read(tmp_path / "s"))))
-    }
-    ours = [medians[f"A3C paper, {agent}"] for agent in ("1 day", "4 days", "LSTM, 4 days")]
+    rows = rows_by_agent(tmp_path / "s")
+    ours = [rows[f"A3C paper, {agent}"]["median"] for agent in ("1 day", "4 days", "LSTM, 4 days")]
     assert ours == pytest.approx([68.2, 116.6, 112.6], abs=0.1)
 
 
 def test_a_published_agent_may_lack_a_few_games_of_many_and_a_method_of_the_sweep_none(tmp_path):
-    def rows(folder):
-        return {row["agent"]: row for row in atari_rows(*entrants(read_outcomes(folder, Design.read(folder))))}
-
     finished_sweep(tmp_path / "all", ["env=atari-57", "t-max=5,20"], lambda trial: 0, seeds=1)
     shutil.rmtree(next((tmp_path / "all").glob("*Pong_t-max=5")))
-    every = rows(tmp_path / "all")
+    every = rows_by_agent(tmp_path / "all")
     rainbow = every["Dopamine Rainbow, 10M"]
     scores = next(agent.scores for agent in published() if agent.agent == rainbow["agent"])
     assert rainbow["median"] == sorted(human_normalised(*entry) for entry in scores.items())[27]  # of 55
@@ -237,7 +235,7 @@ def test_a_published_agent_may_lack_a_few_games_of_many_and_a_method_of_the_swee
     assert [row["median"] is None for row in list(every.values())[:2]] == [False, True]
 
     finished_sweep(tmp_path / "few", ["env=Pong,Qbert,Defender"], lambda trial: 0, seeds=1)
-    assert rows(tmp_path / "few")[rainbow["agent"]]["median"] is None
+    assert rows_by_agent(tmp_path / "few")[rainbow["agent"]]["median"] is None
 
 
 def test_a_sweep_that_is_under_way_is_compared_on_the_games_that_it_has_finished(sweep_here, tmp_path):
@@ -255,7 +253,7 @@ def test_a_sweep_that_is_under_way_is_compared_on_the_games_that_it_has_finished
 def test_with_one_score_for_each_of_many_games_the_games_are_resampled(tmp_path):
     """Of 57 sorted scores, the 22nd and the 36th bound the median with a chance of 94%, and the next two with 97%."""
     finished_sweep(tmp_path / "s", ["env=atari-57"], lambda trial: 1000, seeds=1)
-    ours = atari_rows(*entrants(read_outcomes(tmp_path / "s", Design.read(tmp_path / "s"))))[0]
+    ours = rows_by_agent(tmp_path / "s")["this sweep"]
     ranked = sorted(human_normalised(game, 1000) for game in published()[0].scores)
     assert ours["median_low"] in ranked[20:23]
     assert ours["median_high"] in ranked[34:37]
