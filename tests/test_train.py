@@ -18,14 +18,16 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import a3c
 from a3c.config.settings import FOLDER_SETTINGS
 from a3c.store.files import read_rows
+from a3c.supervisor.supervisor import POLL_SECONDS
 from a3c.trainers import A3C
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     home = tmp_path_factory.mktemp("a home with spaces é")
-    flags = "--workers 2 --recipe deepmind --steps 6k --report-every 0.5 --keep-every 0.5 --eval-episodes 3"
-    done = command("train", *flags.split(), "--eval-device", "cpu", cwd=home)
+    flags = "--workers 2 --recipe deepmind --steps 6k --eval-episodes 3 --eval-device cpu"
+    at_each_poll = ["--report-every", POLL_SECONDS, "--keep-every", POLL_SECONDS]  # a fast CPU is done in 0.4 s
+    done = command("train", *flags.split(), *at_each_poll, cwd=home)
     assert done.returncode == 0, done.stderr
     (done.folder,) = (home / "runs").iterdir()
     return done
